@@ -1,0 +1,1 @@
+"""A folder, a manifest or a known layout becomes a table of images."""

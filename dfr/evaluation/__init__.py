@@ -1,0 +1,1 @@
+"""Scores to protocols, metrics and exports."""

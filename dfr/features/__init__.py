@@ -1,0 +1,1 @@
+"""Textures to descriptors and signatures."""

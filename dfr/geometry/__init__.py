@@ -1,0 +1,1 @@
+"""Landmarks to pose, 3D shape, texture and visibility; rendering."""

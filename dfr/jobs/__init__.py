@@ -1,0 +1,1 @@
+"""The Dask graphs and the cluster that they run on."""

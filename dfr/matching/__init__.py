@@ -1,0 +1,1 @@
+"""Two blocks of signatures to a tile of scores, and its reductions."""

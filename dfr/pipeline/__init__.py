@@ -1,0 +1,1 @@
+"""Pipeline files, and the extractor that runs them on one photo."""

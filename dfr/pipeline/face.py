@@ -1,0 +1,33 @@
+"""What the extractor is told about a photo, and what it finds there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dfr.matching.scoring import Patches
+
+
+@dataclass(frozen=True)
+class Hints:
+    """The user's own box (left, top, right, bottom) or 68 × 2 landmarks, in place of the detector's."""
+
+    box: np.ndarray | None = None
+    landmarks: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Face:
+    """One face. Angles are degrees; pixels are those of the upright photo at full size."""
+
+    face_count: int  # faces found in the photo
+    box: np.ndarray  # left, top, right, bottom
+    landmarks: np.ndarray  # 68 × 2
+    yaw: float
+    pitch: float
+    roll: float
+    confidence: float  # of the alignment, from 0 to 1
+    face_size: float  # pixels
+    sharpness: float
+    camera: np.ndarray  # yaw, pitch, roll, pixels per centimetre, x, y
+    shape: np.ndarray  # SHAPE_LENGTH coefficients
+    signature: dict[str, Patches]

@@ -1,0 +1,1 @@
+"""Plotly figures shared by the report, the dashboard and notebooks."""

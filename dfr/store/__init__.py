@@ -1,0 +1,1 @@
+"""The Zarr schemas and the write protocol."""

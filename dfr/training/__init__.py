@@ -1,0 +1,1 @@
+"""How each learned part is fitted."""

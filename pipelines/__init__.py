@@ -1,0 +1,1 @@
+"""The named pipelines, and the scripts that retrain and measure them."""
