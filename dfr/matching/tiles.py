@@ -1,0 +1,180 @@
+"""Scores between signatures, in floating point: Dou's Eq. 4 under the rule that `Scoring` gives.
+
+A pair with a faceless image, or with no patch visible in both faces, scores NaN.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dfr.matching.scoring import Calibration, Part, Patches, Scoring
+
+# Takes two (faces, values) arrays to the dot products of their rows: all with all, or row by row.
+Product = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Signatures:
+    """N faces: for each part (N, patches, length) vectors and (N, patches) weights, and (N,) yaw."""
+
+    parts: dict[str, Patches]
+    yaw: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.yaw)
+
+    def __getitem__(self, rows: slice | np.ndarray | Sequence[int]) -> "Signatures":
+        index = rows if isinstance(rows, slice | np.ndarray) else np.asarray(rows, dtype=np.intp)
+        parts = {name: Patches(f[index], w[index]) for name, (f, w) in self.parts.items()}
+        return Signatures(parts, self.yaw[index])
+
+    @classmethod
+    def of_faces(cls, faces: Sequence[Any]) -> "Signatures":
+        """Stack one or more `Face` objects."""
+        parts = {
+            name: Patches(*map(np.stack, zip(*(face.signature[name] for face in faces), strict=True)))
+            for name in faces[0].signature
+        }
+        return cls(parts, np.array([face.yaw for face in faces], dtype=np.float32))
+
+    @classmethod
+    def of_rows(cls, scoring: Scoring, rows: Mapping[Any, Any]) -> "Signatures":
+        """Load rows of a store, such as `dataset.isel(image=[3, 7])`."""
+        parts = {
+            part.name: Patches(
+                np.asarray(rows[f"signature_{part.name}"]), np.asarray(rows[f"signature_{part.name}_weight"])
+            )
+            for part in scoring.parts
+        }
+        return cls(parts, np.asarray(rows["yaw"]))
+
+
+class PatchScores(NamedTuple):
+    """One part of one pair, per patch. All parts' contributions sum to the uncalibrated score."""
+
+    similarity: np.ndarray
+    weight: np.ndarray
+    contribution: np.ndarray
+
+
+def score_tile(scoring: Scoring, probes: Signatures, gallery: Signatures) -> np.ndarray:
+    """Every probe against every gallery face, as (probes, gallery) float32."""
+    scores = _fuse(scoring, probes, gallery, lambda a, b: a @ b.T)
+    return calibrate(scoring.calibration, scores, probes.yaw[:, None], gallery.yaw[None, :])
+
+
+def score_pairs(scoring: Scoring, probes: Signatures, gallery: Signatures) -> np.ndarray:
+    """Probe i against gallery face i, as (N,) float32."""
+    if len(probes) != len(gallery):
+        raise ValueError(f"{len(probes)} probes cannot be paired with {len(gallery)} gallery faces")
+    scores = _fuse(scoring, probes, gallery, _row_by_row)
+    return calibrate(scoring.calibration, scores, probes.yaw, gallery.yaw)
+
+
+def explain_pair(scoring: Scoring, probe: Signatures, gallery: Signatures) -> dict[str, PatchScores]:
+    """What each patch adds to the score of one pair, by part. Each side holds one face."""
+    explained, shares = {}, 0.0
+    for part in scoring.parts:
+        ours, theirs = _sides(part, probe, gallery)
+        weight = (ours.weights * theirs.weights)[0]
+        similarity = _similarity(part, ours.vectors[0], theirs.vectors[0], _row_by_row)
+        scale = part.share / (weight.sum() + part.prior) if weight.any() else 0.0
+        shares += part.share * weight.any()
+        explained[part.name] = (np.where(weight > 0, similarity, np.nan), weight, weight * similarity * scale)
+    return {name: PatchScores(k, w, share / (shares or 1.0)) for name, (k, w, share) in explained.items()}
+
+
+def calibrate(
+    calibration: Calibration | None, scores: np.ndarray, probe_yaw: np.ndarray, gallery_yaw: np.ndarray
+) -> np.ndarray:
+    """Apply the pose calibration. The yaws broadcast against `scores`."""
+    if calibration is None:
+        return scores
+    bins = yaw_bins(calibration, probe_yaw), yaw_bins(calibration, gallery_yaw)
+    offset, gain = (np.array(table, np.float32) for table in (calibration.offset, calibration.gain))
+    return (scores - offset[bins]) * gain[bins]
+
+
+def yaw_bins(calibration: Calibration, yaw: np.ndarray) -> np.ndarray:
+    """The calibration's bin of each face. An unknown yaw counts as frontal."""
+    return np.digitize(np.nan_to_num(yaw), calibration.yaw_edges)
+
+
+def pair_weights(part: Part, weights: np.ndarray, *, probe: bool) -> np.ndarray:
+    """One side's factor of the pair's patch weights."""
+    weights = np.asarray(weights, np.float32)
+    if part.weighting == "both":
+        return weights
+    if probe:
+        return weights**2
+    return np.broadcast_to(weights.any(axis=-1, keepdims=True), weights.shape).astype(np.float32)
+
+
+def _fuse(scoring: Scoring, probes: Signatures, gallery: Signatures, product: Product) -> np.ndarray:
+    """The mean of the parts' scores by share, among the parts that both faces show."""
+    scores = [_score_part(part, *_sides(part, probes, gallery), product) for part in scoring.parts]
+    if len(scores) == 1:
+        return scores[0]
+    shares = [np.float32(part.share) * ~np.isnan(s) for part, s in zip(scoring.parts, scores, strict=True)]
+    total = sum(share * np.nan_to_num(s) for share, s in zip(shares, scores, strict=True))
+    with np.errstate(invalid="ignore"):
+        return np.asarray(total / sum(shares))
+
+
+def _score_part(part: Part, ours: Patches, theirs: Patches, product: Product) -> np.ndarray:
+    shared = product(ours.weights, theirs.weights)
+    if part.metric == "cosine":
+        total = product(_weighted(ours), _weighted(theirs))
+    else:
+        total = np.zeros_like(shared)
+        for patch in range(part.patches):
+            weight = product(ours.weights[:, patch, None], theirs.weights[:, patch, None])
+            total += weight * _similarity(part, ours.vectors[:, patch], theirs.vectors[:, patch], product)
+    return np.divide(
+        total, shared + np.float32(part.prior), out=np.full_like(total, np.nan), where=shared > 0
+    )
+
+
+def _sides(part: Part, probes: Signatures, gallery: Signatures) -> tuple[Patches, Patches]:
+    ours, theirs = probes.parts[part.name], gallery.parts[part.name]
+    return (
+        Patches(_embed(part, ours), pair_weights(part, ours.weights, probe=True)),
+        Patches(_embed(part, theirs), pair_weights(part, theirs.weights, probe=False)),
+    )
+
+
+def _embed(part: Part, patches: Patches) -> np.ndarray:
+    """Vectors in which the part's metric is a dot product or a Euclidean distance."""
+    vectors = patches.vectors.astype(np.float32)
+    vectors[~patches.weights.any(axis=-1)] = 0  # whatever a faceless row holds, NaN included
+    if part.metric == "cosine":
+        norm = np.sqrt(np.einsum("npv,npv->np", vectors, vectors))[..., None]
+        vectors /= np.where(norm > 0, norm, 1)
+    elif part.metric == "hellinger":
+        # Projected descriptors have negative values, so the root keeps the sign.
+        mass = 2 * np.abs(vectors).sum(axis=-1, keepdims=True)
+        vectors = np.sign(vectors) * np.sqrt(np.abs(vectors) / np.where(mass > 0, mass, 1))
+    return vectors
+
+
+def _similarity(part: Part, ours: np.ndarray, theirs: np.ndarray, product: Product) -> np.ndarray:
+    if part.metric == "cosine":
+        return product(ours, theirs)
+    # |a − b|² as one product, (a, |a|², 1)·(−2b, 1, |b|²). Near zero, float32 would cancel to noise.
+    a, b = ours.astype(np.float64), theirs.astype(np.float64)
+    squared = product(
+        np.column_stack([a, _row_by_row(a, a), np.ones(len(a))]),
+        np.column_stack([-2 * b, np.ones(len(b)), _row_by_row(b, b)]),
+    )
+    return -np.sqrt(np.maximum(squared, 0).astype(np.float32))
+
+
+def _weighted(patches: Patches) -> np.ndarray:
+    faces, count, length = patches.vectors.shape
+    return (patches.vectors * patches.weights[..., None]).reshape(faces, count * length)
+
+
+def _row_by_row(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("nv,nv->n", a, b)
