@@ -1,0 +1,55 @@
+"""Confidence intervals that resample people, since one person's photos are not independent trials."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import sparse
+
+REPLICATES = 400
+# Larger populations are dealt into this many groups, and whole groups are resampled.
+MOST_UNITS = 64
+_Z = 1.959964
+
+
+def deal_people(person: np.ndarray, most: int = MOST_UNITS) -> np.ndarray:
+    """The resampling unit, from 0, of each of the person numbers given."""
+    return np.random.default_rng(0).permutation(person.max(initial=0) + 1)[person] % most
+
+
+def resampled_sums(
+    first: np.ndarray, second: np.ndarray, cell: np.ndarray, values: np.ndarray, *, units: int, cells: int
+) -> np.ndarray:
+    """Sums of `values` per cell in each bootstrap replicate, as (cells, REPLICATES).
+
+    A trial between two units counts as often as both were drawn; one within a unit, as often as it was.
+    """
+    pair = first.astype(np.int64) * units + second
+    sums = np.bincount(cell.astype(np.int64) * units**2 + pair, values, cells * units**2)
+    return np.asarray(sparse.csr_array(sums.reshape(cells, units**2)) @ _pair_draws(units))
+
+
+def percentiles(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The 95% interval along the last axis, over the replicates that have a value."""
+    ordered = np.sort(replicates, axis=-1)
+    last = np.maximum(np.isfinite(ordered).sum(axis=-1, keepdims=True) - 1, 0)
+    low, high = (
+        np.take_along_axis(ordered, np.rint(q * last).astype(int), -1)[..., 0] for q in (0.025, 0.975)
+    )
+    return low, high
+
+
+def wilson(events: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The 95% interval if trials were independent. It keeps a width where resampling sees no error."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        centre = events + _Z**2 / 2
+        half = _Z * np.sqrt(events * (trials - events) / trials + _Z**2 / 4)
+    low, high = (centre - half) / (trials + _Z**2), (centre + half) / (trials + _Z**2)
+    return low * (events > 0), np.where(events < trials, high, np.rint(high))
+
+
+@lru_cache(maxsize=4)
+def _pair_draws(units: int) -> np.ndarray:
+    draws = np.random.default_rng(0).multinomial(units, np.full(units, 1 / units), REPLICATES).T.astype(float)
+    pairs = draws[:, None] * draws[None, :]
+    pairs[np.arange(units), np.arange(units)] = draws
+    return pairs.reshape(units**2, REPLICATES)
