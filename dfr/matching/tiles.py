@@ -30,6 +30,10 @@ class Signatures:
         parts = {name: Patches(f[index], w[index]) for name, (f, w) in self.parts.items()}
         return Signatures(parts, self.yaw[index])
 
+    @property
+    def has_face(self) -> np.ndarray:
+        return np.any([weights.any(axis=-1) for _, weights in self.parts.values()], axis=0)
+
     @classmethod
     def of_faces(cls, faces: Sequence[Any]) -> "Signatures":
         """Stack one or more `Face` objects."""

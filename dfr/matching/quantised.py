@@ -1,0 +1,178 @@
+"""Cosine scores from 8-bit products, for jobs large enough to repay packing the signatures.
+
+Each patch is cut into chunks, and each chunk is rounded on a scale of its own. The scale also carries the
+patch's weight and length, so Eq. 4's numerator is a sum of scaled integer dot products. A score depends on
+its two faces alone, not on the tile or on which is the probe. Rounding moves a patch's cosine by about
+0.0015, and a score by less, as it averages patches.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dfr.compiled import compiled
+from dfr.matching.scoring import Part, Patches, Scoring
+from dfr.matching.simd import COLUMNS, ROWS, SUPPORTED, score_panels
+from dfr.matching.tiles import Signatures, pair_weights, yaw_bins
+
+# Values lie within ±90 and the probe's are shifted by 90, so two products never saturate: 2·180·90 < 2¹⁵.
+LARGEST = 90
+# Each half of a chunk is summed in 16 bits. With both norms within 181, its dot product is within 2¹⁵.
+LONGEST = 181
+CHUNK_VALUES = 512
+CACHE_BYTES = 256 * 1024  # of gallery, kept in the second-level cache while the probes pass
+
+
+def applies(scoring: Scoring) -> bool:
+    """Whether this CPU can score under this rule with integers."""
+    return SUPPORTED and [part.metric for part in scoring.parts] == ["cosine"]
+
+
+class _Packed(NamedTuple):
+    """One side, in panels of ROWS or COLUMNS faces as `score_panels` reads them."""
+
+    values: np.ndarray
+    scales: np.ndarray
+    weights: np.ndarray
+    starts: np.ndarray
+
+    def panels(self, faces: slice) -> tuple[np.ndarray, ...]:
+        width = self.values.shape[-1]
+        return tuple(array[faces.start // width : -(-faces.stop // width)] for array in self)
+
+
+class QuantisedScorer:
+    """Packs two blocks once, then scores any of their tiles."""
+
+    side = 8 * 96  # whole panels, in a tile that stays in the cache for its reduction
+
+    def __init__(self, scoring: Scoring, probes: Signatures, gallery: Signatures) -> None:
+        (part,) = scoring.parts
+        self._raw = np.empty((self.side, self.side), np.float32)
+        self._prior = np.float32(part.prior)
+        self._probes = _pack(part, probes.parts[part.name], probe=True)
+        self._gallery = _pack(part, gallery.parts[part.name], probe=False)
+        if scoring.calibration is None:
+            self._bins = np.zeros(len(probes), np.intp)
+            self._offset, self._gain = np.zeros((1, len(gallery)), "f4"), np.ones((1, len(gallery)), "f4")
+        else:
+            self._bins = yaw_bins(scoring.calibration, probes.yaw)
+            columns = yaw_bins(scoring.calibration, gallery.yaw)
+            self._offset = np.array(scoring.calibration.offset, "f4").take(columns, axis=1)
+            self._gain = np.array(scoring.calibration.gain, "f4").take(columns, axis=1)
+
+    def score(self, rows: slice, columns: slice) -> np.ndarray:
+        scores = np.empty((rows.stop - rows.start, columns.stop - columns.start), np.float32)
+        _score(self._probes.panels(rows), self._gallery.panels(columns), self._prior, self._raw)
+        _calibrate(self._raw, self._bins[rows], self._offset, self._gain, columns.start, scores)
+        return scores
+
+
+def _pack(part: Part, patches: Patches, *, probe: bool) -> _Packed:
+    width = ROWS if probe else COLUMNS
+    panels = -(-len(patches.weights) // width)
+    cuts = max(-(-part.length // CHUNK_VALUES), 2 if part.patches == 1 else 1)
+    steps = -(-part.length // (4 * cuts))
+    weights = np.zeros((panels * width, part.patches), np.float32)
+    weights[: len(patches.weights)] = pair_weights(part, patches.weights, probe=probe)
+    packed = _Packed(
+        values=_aligned_zeros((panels, part.patches * cuts, steps, width)),
+        scales=np.zeros((panels, part.patches * cuts, width), np.float32),
+        starts=np.zeros((panels, part.patches * cuts, width), np.int32),
+        weights=np.ascontiguousarray(weights.reshape(panels, width, -1).transpose(0, 2, 1)),
+    )
+    vectors = np.ascontiguousarray(patches.vectors, np.int8 if patches.vectors.dtype == np.int8 else "f4")
+    _quantise(vectors, weights, LARGEST * probe, packed.values, packed.scales, packed.starts)
+    return packed
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """int32 zeros that start on a cache line, so that no vector load straddles two."""
+    size = int(np.prod(shape))
+    room = np.zeros(size + 16, np.int32)
+    return room[-room.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _quantise(
+    vectors: np.ndarray,
+    weights: np.ndarray,
+    shift: int,
+    values: np.ndarray,
+    scales: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    faces, patches, length = vectors.shape
+    _, chunks, steps, width = values.shape
+    cuts, half = chunks // patches, 2 * steps
+    patch = np.zeros((cuts, 2, half), np.float32)
+    flat, magnitudes = patch.reshape(-1), patch.view(np.int32)
+    rounded = np.zeros((2, half), np.int8)
+    pairs = rounded.view(np.uint16)
+    for face in range(faces):
+        panel, lane = divmod(face, width)
+        for number in range(patches):
+            squares = np.float32(0)
+            for i in range(length):
+                flat[i] = vectors[face, number, i]
+                squares += flat[i] * flat[i]
+            if not (weights[face, number] > 0 and squares > 0):
+                continue
+            for cut in range(cuts):
+                first, second, bits = np.float32(0), np.float32(0), np.int32(0)
+                for i in range(half):
+                    first += patch[cut, 0, i] * patch[cut, 0, i]
+                    second += patch[cut, 1, i] * patch[cut, 1, i]
+                    # Floats order as their bits do, and only the integer maximum is vectorised.
+                    bits = max(bits, np.int32(magnitudes[cut, 0, i] & 0x7FFFFFFF))
+                    bits = max(bits, np.int32(magnitudes[cut, 1, i] & 0x7FFFFFFF))
+                if first + second == 0:
+                    continue
+                largest = np.int32(bits).view(np.float32)
+                scale = np.float32(min(LARGEST / largest, 0.99 * LONGEST / np.sqrt(max(first, second))))
+                while True:
+                    sum_a, norm_a = _round(patch, cut, 0, scale, shift, rounded)
+                    sum_b, norm_b = _round(patch, cut, 1, scale, shift, rounded)
+                    if max(norm_a, norm_b) <= LONGEST**2:
+                        break
+                    scale *= np.float32(0.97)
+                chunk = number * cuts + cut
+                for step in range(steps):
+                    values[panel, chunk, step, lane] = pairs[0, step] | (np.int64(pairs[1, step]) << 16)
+                # The sums start at minus what the probe's shift will add. On the way they may wrap around.
+                starts[panel, chunk, lane] = (-LARGEST * sum_a & 0xFFFF) | (-LARGEST * sum_b << 16)
+                unit = np.sqrt((first + second) / squares / (norm_a + norm_b))
+                scales[panel, chunk, lane] = weights[face, number] * unit
+
+
+@compiled(fastmath={"reassoc"})
+def _round(
+    patch: np.ndarray, cut: int, side: int, scale: float, shift: int, rounded: np.ndarray
+) -> tuple[int, int]:
+    total, squares = np.float32(0), np.float32(0)  # whole numbers this small are exact in float32
+    for i in range(patch.shape[2]):
+        value = np.rint(patch[cut, side, i] * scale)
+        total += value
+        squares += value * value
+        rounded[side, i] = np.int32(value) + shift
+    return int(total), int(squares)
+
+
+@compiled
+def _score(probes: tuple, gallery: tuple, prior: float, raw: np.ndarray) -> None:
+    panels = len(gallery[0])
+    cached = max(1, CACHE_BYTES // gallery[0][0].nbytes)
+    for first in range(0, panels, cached):
+        for down in range(len(probes[0])):
+            for across in range(first, min(first + cached, panels)):
+                score_panels(probes, gallery, prior, raw, down, across)  # type: ignore[call-arg]
+
+
+@compiled
+def _calibrate(
+    raw: np.ndarray, bins: np.ndarray, offset: np.ndarray, gain: np.ndarray, first: int, scores: np.ndarray
+) -> None:
+    for i in range(len(scores)):
+        offsets, gains = offset[bins[i], first:], gain[bins[i], first:]
+        for j in range(scores.shape[1]):
+            scores[i, j] = (raw[i, j] - offsets[j]) * gains[j]
