@@ -1,0 +1,128 @@
+"""BlazeFace, and the order in which a photo is searched."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from dfr.faces.crops import Window, region_of
+from dfr.faces.decode import Photo
+from dfr.faces.downloads import FULL_RANGE, SHORT_RANGE
+from dfr.faces.runtime import Network, read_model
+
+MIN_SCORE = 0.4
+_SAME_FACE_OVERLAP = 0.3
+_SHORT_RANGE_SMALLEST = 0.22  # of the photo's longer side; the network misses smaller faces
+_SMALLEST_TILE = 256
+
+
+class Detection(NamedTuple):
+    window: Window
+    score: float
+
+
+class BlazeFace:
+    def __init__(self, weights: bytes, grids: tuple[tuple[int, int], ...]) -> None:
+        """`grids` has the cells per side and anchors per cell of each output layer."""
+        self._network = Network(read_model(weights, ".tflite"))
+        self._size = self._network.input.shape[0]
+        centres = [(np.mgrid[:cells, :cells][::-1].reshape(2, -1).T + 0.5) / cells for cells, _ in grids]
+        repeated = [np.repeat(c, anchors, axis=0) for c, (_, anchors) in zip(centres, grids, strict=True)]
+        self._anchors = np.concatenate(repeated) * self._size - 0.5
+
+    def __call__(self, photo: Photo, window: Window) -> list[Detection]:
+        crop = region_of(photo, window, self._size).crop(window, self._size)
+        offsets, logits = self._network(crop, 1 / 127.5, -1.0)
+        hits = np.flatnonzero(logits[:, 0] > math.log(MIN_SCORE / (1 - MIN_SCORE)))
+        scores = 1 / (1 + np.exp(-logits[hits, 0]))
+        offsets = offsets[hits]
+        squares = np.column_stack([offsets[:, :2] + self._anchors[hits], offsets[:, 2]])
+        to_photo = window.to_photo(self._size)
+        found = []
+        for group in _overlapping_groups(squares, scores):
+            share = scores[group] / scores[group].sum()
+            x, y, side = share @ squares[group]
+            eyes = share @ (offsets[group, 6:8] - offsets[group, 4:6])
+            down = share @ (offsets[group, 10:12] - (offsets[group, 4:6] + offsets[group, 6:8]) / 2)
+            # The eyes nearly coincide in a profile, and the line down to the mouth then decides.
+            angle = math.atan2(eyes[1] - down[0], eyes[0] + down[1])
+            centre = to_photo @ (x, y, 1.0)
+            face = Window(centre[0], centre[1], side * window.side / self._size, window.angle + angle)
+            found.append(Detection(face, float(scores[group].max())))
+        return found
+
+
+class Detector:
+    def __init__(self, networks: dict[str, bytes]) -> None:
+        self._networks = networks
+
+    @cached_property
+    def _short_range(self) -> BlazeFace:
+        return BlazeFace(self._networks[SHORT_RANGE], ((16, 2), (8, 6)))
+
+    @cached_property
+    def _full_range(self) -> BlazeFace:
+        return BlazeFace(self._networks[FULL_RANGE], ((48, 1),))
+
+    def searches(self, photo: Photo) -> Iterator[list[Detection]]:
+        """Ever more thorough searches, each with the likeliest subject first. Most photos need one."""
+        whole = _whole(photo)
+        near = self._short_range(photo, whole)
+        is_portrait = any(face.window.side > _SHORT_RANGE_SMALLEST * whole.side for face in near)
+        if is_portrait:
+            yield _by_prominence(near, whole)
+        yield _by_prominence(near + self._full_range(photo, whole), whole)
+        # A face that touches the edges is found only with a margin.
+        padded = whole._replace(side=1.6 * whole.side)
+        yield _by_prominence(self._short_range(photo, padded), whole)
+        for degrees in (90, -90, 180, 45, -45):
+            turned = whole._replace(side=1.15 * whole.side, angle=math.radians(degrees))
+            found = self._short_range(photo, turned) or self._full_range(photo, turned)
+            yield _by_prominence(found, whole)
+        for divisions in (3, 8):
+            yield _by_prominence(self._in_tiles(photo, divisions), whole)
+
+    def every_face(self, photo: Photo) -> list[Detection]:
+        """The upright faces of a group photo."""
+        whole = _whole(photo)
+        found = self._short_range(photo, whole) + self._full_range(photo, whole) + self._in_tiles(photo, 3)
+        return _by_prominence(found, whole)
+
+    def _in_tiles(self, photo: Photo, divisions: int) -> list[Detection]:
+        side = 1.25 * max(photo.size) / divisions
+        if side < _SMALLEST_TILE:
+            return []
+        counts = [math.ceil(length * divisions / max(photo.size)) for length in photo.size]
+        xs, ys = ((np.arange(n) + 0.5) * length / n for n, length in zip(counts, photo.size, strict=True))
+        return [face for x in xs for y in ys for face in self._full_range(photo, Window(x, y, side))]
+
+
+def _whole(photo: Photo) -> Window:
+    width, height = photo.size
+    return Window((width - 1) / 2, (height - 1) / 2, max(width, height))
+
+
+def _overlapping_groups(squares: np.ndarray, scores: np.ndarray) -> Iterator[np.ndarray]:
+    """The rows of (x, y, side) that show one face, best score first."""
+    left = np.argsort(-scores, kind="stable")
+    left = left[squares[left, 2] > 1]
+    while len(left):
+        best, others = squares[left[0]], squares[left]
+        span = (others[:, 2:] + best[2]) / 2 - np.abs(others[:, :2] - best[:2])
+        shared = span.clip(0, np.minimum(others[:, 2:], best[2])).prod(axis=1)
+        same = shared > _SAME_FACE_OVERLAP * (others[:, 2] ** 2 + best[2] ** 2 - shared)
+        yield left[same]
+        left = left[~same]
+
+
+def _by_prominence(found: list[Detection], whole: Window) -> list[Detection]:
+    """Distinct faces, by side × score × a Gaussian of the distance from the centre (σ = 1/4 photo)."""
+    if len(found) < 2:
+        return found
+    squares, scores = np.array([face.window[:3] for face in found]), np.array([face.score for face in found])
+    distance = np.hypot(squares[:, 0] - whole.x, squares[:, 1] - whole.y) / whole.side
+    prominence = squares[:, 2] * scores * np.exp(-8 * distance**2)
+    distinct = [group[0] for group in _overlapping_groups(squares, scores)]
+    return [found[index] for index in sorted(distinct, key=lambda index: -prominence[index])]

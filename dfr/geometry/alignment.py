@@ -1,0 +1,78 @@
+"""From a detection to the head's camera and shape."""
+
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from dfr.faces.crops import Region, Window
+from dfr.faces.mesh import MESH_MARGIN, FaceMesh, window_for
+from dfr.geometry.camera import Camera
+from dfr.geometry.grid import places_of
+from dfr.geometry.profile_net import ProfileNet, window_of
+from dfr.geometry.shape_model import Fit, PointFitter, ShapeModel
+from dfr.weights import Weights
+
+HAND_OVER = (32.0, 52.0)  # degrees of yaw over which Face Mesh gives way to the profile network
+_STIFFNESS = 0.3
+_DEPTH_WEIGHT = 0.1
+
+
+class Alignment(NamedTuple):
+    fit: Fit
+    confidence: float
+
+
+class Aligner(Protocol):
+    def __call__(self, region: Region, detected: Window) -> Alignment: ...
+
+
+class MeshAligner:
+    """Face Mesh alone, twice: the first pass gives the second its crop. It saturates near 55° of yaw."""
+
+    def __init__(self, networks: dict[str, bytes], model: ShapeModel) -> None:
+        self._face_mesh = FaceMesh(networks)
+        # The outline slides over the skin as the head turns.
+        on_outline = np.abs(places_of(model.mesh.mean)[:, 0]) > 55
+        self._fitter = PointFitter(model.mesh, np.where(on_outline, 0.3, 1.0), _STIFFNESS, _DEPTH_WEIGHT)
+
+    def __call__(self, region: Region, detected: Window) -> Alignment:
+        points, _ = self._face_mesh(region, detected._replace(side=MESH_MARGIN * detected.side))
+        return self.refine(region, points, self._fitter.rigid(points)[0])
+
+    def refine(self, region: Region, points: np.ndarray, camera: Camera) -> Alignment:
+        points, presence = self._face_mesh(region, window_for(points, camera.lean))
+        return Alignment(self._fitter(points), presence)
+
+
+class ProfileAligner:
+    """The profile network finds the pose; Face Mesh refines near-frontal faces and the network the rest."""
+
+    def __init__(self, networks: dict[str, bytes], model: ShapeModel, weights: Weights) -> None:
+        self._mesh, self._mesh_points = MeshAligner(networks, model), model.mesh
+        self._network = ProfileNet(weights)
+
+    def __call__(self, region: Region, detected: Window) -> Alignment:
+        estimate = self._network(region, detected._replace(side=MESH_MARGIN * detected.side))
+        if (
+            abs(estimate.fit.camera.turn) > HAND_OVER[0] - 7
+            or estimate.error > 0.5
+            or estimate.presence < 0.9
+        ):
+            estimate = self._network(region, window_of(estimate.fit.camera))
+        fit = estimate.fit
+        confidence = estimate.presence / (1 + (estimate.error / 0.9) ** 3)
+        share = float(np.interp(abs(fit.camera.turn), HAND_OVER, (1, 0)))
+        if share > 0 and estimate.presence > 0.02:
+            refined = self._mesh.refine(region, self._mesh_points.seen(fit), fit.camera)
+            share *= refined.confidence
+            fit = _blend(fit, refined.fit, share)
+            confidence += 0.5 * share * (1 - confidence) * estimate.presence**0.25
+        return Alignment(fit, confidence)
+
+
+def _blend(first: Fit, second: Fit, share: float) -> Fit:
+    a, b = first.camera, second.camera
+    rotation = cv2.Rodrigues(share * cv2.Rodrigues(b.rotation @ a.rotation.T)[0])[0] @ a.rotation
+    camera = Camera(rotation, a.scale + share * (b.scale - a.scale), a.shift + share * (b.shift - a.shift))
+    return Fit(camera, first.shape + np.float32(share) * (second.shape - first.shape))

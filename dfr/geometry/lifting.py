@@ -1,0 +1,44 @@
+"""Texture lifting and self-occlusion (Dou et al., section 3.2)."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from dfr.faces.crops import Region
+from dfr.geometry.camera import Camera
+from dfr.geometry.grid import at_texels, grid_triangles
+from dfr.geometry.raster import facing, unhidden
+
+_BUFFER_SIZE = 72
+_DEPTH_TOLERANCE = 0.6  # centimetres
+
+
+class Lifted(NamedTuple):
+    texture: np.ndarray  # size × size × 3, RGB uint8
+    visibility: np.ndarray  # the cosine between normal and view; 0 where hidden or outside the photo
+    points: np.ndarray  # size × size × 2, the photo's pixel under each texel
+
+    @property
+    def mask(self) -> np.ndarray:
+        return self.visibility > 0
+
+
+def lift(region: Region, vertices: np.ndarray, camera: Camera, size: int) -> Lifted:
+    """Sample the photo under an (h, w, 3) geometry image."""
+    projected = camera.project(vertices)
+    x, y = (at_texels(np.ascontiguousarray(projected[..., axis]), size) for axis in (0, 1))
+    (left, top), (step_x, step_y) = region.origin.tolist(), region.step.tolist()
+    column, row = (x - left) / step_x, (y - top) / step_y
+    texture = cv2.remap(region.pixels, column, row, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    height, width = region.pixels.shape[:2]
+    inside = (column > -1) & (column < width) & (row > -1) & (row < height)
+    return Lifted(texture, visibility(projected, camera.scale, size) * inside, cv2.merge([x, y]))
+
+
+def visibility(projected: np.ndarray, scale: float, size: int) -> np.ndarray:
+    """Per texel of a projected grid: the cosine to the view, or 0 where the Z-buffer hides it."""
+    shape = projected.shape[:2]
+    seen = unhidden(projected.reshape(-1, 3), grid_triangles(*shape), _BUFFER_SIZE, _DEPTH_TOLERANCE * scale)
+    clear = at_texels(seen.reshape(shape).astype(np.float32), size) > 0.5
+    return np.maximum(at_texels(facing(projected), size), 0) * clear

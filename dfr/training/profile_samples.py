@@ -1,0 +1,178 @@
+"""Labelled crops for the profile network: real, turned in 3D, and marked by CFP's authors."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from dfr.faces.crops import Region, Window, region_of
+from dfr.faces.decode import Photo
+from dfr.geometry.camera import Camera, rotation_of
+from dfr.geometry.pose_fit import fit_landmarks
+from dfr.geometry.profile_net import PIVOT, WINDOW_CM, window_of
+from dfr.geometry.rendering import render, shade
+from dfr.geometry.shape_model import IDENTITY_LENGTH, Fit, LinearPoints
+from dfr.training.turning import whole_skin
+
+SAMPLE_SIZE = 144
+SAMPLE_CM = 36.0
+MIRRORED_MARKUP = np.r_[
+    16:-1:-1,
+    26:16:-1,
+    27:31,
+    35:30:-1,
+    45:41:-1,
+    47,
+    46,
+    39:35:-1,
+    41,
+    40,
+    54:47:-1,
+    59:54:-1,
+    64:59:-1,
+    67:64:-1,
+]
+# The markup under CFP's 30 points, for a profile that looks to the image's right.
+_CFP_MARKUP = np.r_[0:9, 17, 19, 21, 36:40, 41, 40, 27:31, 33, 32, 31, 48, 51, 62, 57, 66]
+_INNER_FACE = np.r_[[0.3] * 8, 1.0, [0.3] * 8, [0.5] * 10, [1.0] * 41]
+
+
+class Sample(NamedTuple):
+    pixels: np.ndarray
+    camera: Camera
+    points: np.ndarray  # 68 × 2
+    point_weights: np.ndarray
+    rotation_weight: float
+    turn_only: bool = False  # the label tells where the nose points, and nothing of roll
+
+
+def cut_sample(
+    photo: Photo, fit: Fit, markup: LinearPoints, *, rotation_weight: float = 1.0
+) -> tuple[Sample, np.ndarray]:
+    """The sample around a fitted head, and the map from the photo's pixels to the sample's."""
+    window = window_of(fit.camera)._replace(side=SAMPLE_CM * fit.camera.scale, angle=0.0)
+    to_sample = cv2.invertAffineTransform(window.to_photo(SAMPLE_SIZE))
+    fit = Fit(fit.camera.moved(to_sample), fit.shape)
+    pixels = region_of(photo, window, SAMPLE_SIZE).crop(window, SAMPLE_SIZE)
+    return Sample(
+        pixels, fit.camera, markup.seen(fit)[:, :2], _weights(fit.camera), rotation_weight
+    ), to_sample
+
+
+def cfp_marks(file: Path) -> tuple[np.ndarray, np.ndarray]:
+    """A CFP profile's 30 marked points, and their numbers in the 68-point markup."""
+    marks = file.parents[3].joinpath("Fiducials", *file.with_suffix(".txt").parts[-3:])
+    points = np.loadtxt(marks, delimiter=",") - 1
+    looks_right = points[21, 0] > points[1, 0]
+    return points, _CFP_MARKUP if looks_right else MIRRORED_MARKUP[_CFP_MARKUP]
+
+
+def marked_profile(file: Path, markup: LinearPoints) -> Sample:
+    points, numbers = cfp_marks(file)
+    fit = fit_landmarks(points, markup.select(numbers), yaw=-75 if numbers[0] == 0 else 75, stiffness=0.5)
+    sample, to_sample = cut_sample(Photo(file.read_bytes()), fit, markup, rotation_weight=0.1)
+    weights = np.zeros(68)
+    weights[numbers] = _INNER_FACE[numbers]
+    sample.points[numbers] = points @ to_sample[:, :2].T + to_sample[:, 2]
+    return sample._replace(point_weights=weights)
+
+
+def turned_samples(
+    photo: Photo,
+    fit: Fit,
+    backdrops: list[np.ndarray],
+    grid: LinearPoints,
+    markup: LinearPoints,
+    count: int,
+    rng: np.random.Generator,
+) -> Iterator[Sample]:
+    window = window_of(fit.camera)
+    skin = whole_skin(region_of(photo, window._replace(side=2 * window.side), 256), fit, grid)
+    size = SAMPLE_SIZE * 3 // 2
+    for _ in range(count):
+        side = np.sign(skin.facing + rng.normal(0, 5))
+        yaw = side * (rng.uniform(45, 100) if rng.random() < 0.75 else rng.uniform(0, 45))
+        pitch = rng.uniform(-60, 60) if rng.random() < 0.3 else rng.normal(0, 13)
+        shape = fit.shape.copy()
+        # One photo says little of the profile's line, which must vary all the same.
+        shape[:IDENTITY_LENGTH] += 0.75 * rng.standard_normal(IDENTITY_LENGTH)
+        camera = Camera(rotation_of(yaw, pitch, 0), size / SAMPLE_CM, np.zeros(2))
+        camera = camera._replace(shift=(size - 1) / 2 - camera.project(PIVOT)[:2])
+        vertices = grid.at(shape)
+        light = camera.rotation.T @ (rng.normal(0, 0.7), rng.normal(0.5, 0.4), 1.0)
+        lit = shade(skin.texture, vertices, light, rng.uniform(0.35, 0.95))
+        image, covered = render(camera.project(vertices), lit, size, size)
+        image = (
+            np.where(covered[..., None], image, _backdrop(backdrops, size, rng)).clip(0, 255).astype(np.uint8)
+        )
+        shrink = cv2.invertAffineTransform(Window((size - 1) / 2, (size - 1) / 2, size).to_photo(SAMPLE_SIZE))
+        camera = camera.moved(shrink)
+        pixels = cv2.resize(image, (SAMPLE_SIZE,) * 2, interpolation=cv2.INTER_AREA)
+        yield Sample(pixels, camera, camera.project(markup.at(shape))[:, :2], _weights(camera), 1.0)
+
+
+def _backdrop(photos: list[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
+    if rng.random() < 0.2:
+        return np.full((size, size, 3), rng.uniform(0, 255) + rng.normal(0, 15, 3), np.float32)
+    photo = photos[rng.integers(len(photos))]
+    corner = photo[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])][
+        8 : rng.integers(50, 120), 8 : rng.integers(40, 75)
+    ]
+    return cv2.resize(corner, (size, size))
+
+
+def _weights(camera: Camera) -> np.ndarray:
+    """Landmarks on the far side of a turned head count less."""
+    left = np.arange(68) < MIRRORED_MARKUP
+    far = left if camera.turn > 0 else np.arange(68) > MIRRORED_MARKUP
+    return _INNER_FACE * np.where(far, np.interp(abs(camera.turn), (25, 60), (1, 0.25)), 1)
+
+
+def jittered(sample: Sample, rng: np.random.Generator) -> tuple[Region, Window, Sample]:
+    """The sample as another photo might have it, and a crop as the detector or a first pass would give."""
+    pixels, camera = sample.pixels, sample.camera
+    if rng.random() < 0.5:
+        mirror = np.diag([-1.0, 1, 1])
+        pixels, shift = cv2.flip(pixels, 1), np.array([SAMPLE_SIZE - 1 - camera.shift[0], camera.shift[1]])
+        camera = Camera(mirror @ camera.rotation @ mirror, camera.scale, shift)
+        points = sample.points[MIRRORED_MARKUP] * (-1, 1) + (SAMPLE_SIZE - 1, 0)
+        sample = sample._replace(
+            camera=camera, points=points, point_weights=sample.point_weights[MIRRORED_MARKUP]
+        )
+    x, y, side, angle = window_of(camera)
+    spread = 1.0 if rng.random() < 0.45 else 0.3
+    dx, dy, growth, turn = rng.normal(0, spread, 4) * (0.075 * side, 0.065 * side, 0.14, 0.3)
+    window = Window(x + dx, y + dy, side * np.exp(growth), angle + turn)
+    return Region(_degraded(pixels, rng), np.zeros(2), np.ones(2)), window, sample
+
+
+def _degraded(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    chances = rng.random(5)
+    tone = (np.linspace(0, 1, 256)[:, None] ** np.exp(rng.normal(0, 0.3))) * np.exp(
+        rng.normal(0.05, 0.15) + rng.normal(0, 0.07, 3)
+    )
+    pixels = cv2.LUT(pixels, (255 * tone).clip(0, 255).astype(np.uint8)[None])
+    if chances[0] < 0.15:
+        pixels = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    if chances[1] < 0.2:
+        pixels = cv2.GaussianBlur(pixels, (7, 7), rng.uniform(0.6, 2.2))
+    if chances[2] < 0.3:  # an occluder
+        x, y, width, height = rng.integers((30, 30, 4, 4), (114, 114, 26, 14)).tolist()
+        cv2.ellipse(
+            pixels,
+            (x, y),
+            (width, height),
+            rng.uniform(0, 180),
+            0,
+            360,
+            (rng.uniform(0, 220) + rng.normal(0, 20, 3)).tolist(),
+            -1,
+        )
+    if chances[3] < 0.3:  # a tight crop
+        top, left, bottom, right = (
+            SAMPLE_SIZE / 2 - rng.uniform(0.3, 0.55, 4) * WINDOW_CM * SAMPLE_SIZE / SAMPLE_CM
+        ).astype(int)
+        pixels[:top], pixels[-bottom:], pixels[:, :left], pixels[:, -right:] = 0, 0, 0, 0
+    return pixels
