@@ -1,0 +1,126 @@
+"""Finding the images in a folder."""
+
+# pathlib is several times slower, and this runs once per file.
+# ruff: noqa: PTH112, PTH113, PTH114, PTH116
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from dfr import locations
+from dfr.datasets import photos
+
+_IMAGE_SUFFIXES = tuple(
+    ".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .pgm .ppm .pbm .pnm .avif .heic .heif".split()  # noqa: SIM905
+)
+_IMAGE_START = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|II\*\0|MM\0\*|GIF8[79]a|BM....\0\0\0\0|P[1-6]\s+[#\d]"
+    rb"|....ftyp(avi[fs]|hei[cxms]|mif1)",
+    re.DOTALL,
+)
+_CLUTTER = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"}
+
+log = logging.getLogger("dfr")
+
+
+@dataclass
+class Listing:
+    """Escaped paths, relative to the folder and sorted."""
+
+    images: list[str] = field(default_factory=list)
+    shards: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+    stamps: dict[str, int] = field(default_factory=dict)  # where listing gives them for free
+
+
+def is_clutter(name: str) -> bool:
+    """Whether an operating system left this file or folder."""
+    return name.lower() in _CLUTTER or name.startswith("._")
+
+
+def is_passed_over(path: str) -> bool:
+    *folders, name = path.split("/")
+    return is_clutter(name) or any(map(_is_hidden_folder, folders))
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(_IMAGE_SUFFIXES)
+
+
+def list_folder(root: str) -> Listing:
+    """A file is an image if its name says so, or else if its first bytes do."""
+    listing = Listing()
+    if locations.is_remote(root):
+        system, prefix = locations.filesystem(root)
+        for name, info in system.find(prefix, detail=True).items():
+            path = name[len(prefix) + 1 :]
+            if path and not path.endswith("/") and not is_passed_over(path):
+                listing.stamps[photos.escape(path)] = photos.remote_stamp(info)
+        paths = list(listing.stamps)
+    else:
+        paths = [photos.escape(path) for path in _walk(root)]
+    doubtful: list[str] = []
+    for path in paths:
+        if has_image_suffix(path):
+            listing.images.append(path)
+        else:
+            (listing.shards if path.lower().endswith(".tar") else doubtful).append(path)
+    for path, start in zip(doubtful, _first_bytes(root, doubtful), strict=True):
+        is_image = isinstance(start, bytes) and _IMAGE_START.match(start)
+        (listing.images if is_image else listing.others).append(path)
+    listing.images.sort()
+    listing.shards.sort()
+    return listing
+
+
+def _is_hidden_folder(name: str) -> bool:
+    return (name.startswith(".") and name not in (".", "..")) or is_clutter(name) or name.endswith(".zarr")
+
+
+def _first_bytes(root: str, paths: list[str]) -> list[bytes | Exception]:
+    if not paths:
+        return []
+    system, prefix = locations.filesystem(root)
+    return system.cat_ranges([photos.locate(prefix, path) for path in paths], 0, 16, on_error="return")
+
+
+def _walk(root: str) -> Iterator[str]:
+    """Follows links, but enters each folder once, and by its real name if it has one here."""
+    visited: set[tuple[int, int]] = set()
+    real = [""]
+    linked: list[str] = []
+    while real or linked:
+        folder = real.pop() if real else linked.pop(0)
+        location = f"{root}/{folder}"
+        if _identity(location) in visited or (folder and _contains(location, root)):
+            continue
+        visited.add(_identity(location))
+        try:
+            with os.scandir(location) as found:
+                entries = sorted(found, key=lambda entry: entry.name)
+        except PermissionError:
+            if not folder:
+                raise
+            log.warning("Cannot list %s: permission denied.", photos.escape(location))
+            continue
+        for entry in entries:
+            is_link = entry.is_symlink()
+            # Unlike the entry's own methods, these do not raise on a link to itself.
+            if os.path.isdir(entry.path) if is_link else entry.is_dir():
+                if not _is_hidden_folder(entry.name):
+                    (linked if is_link else real).append(f"{folder}{entry.name}/")
+            elif not is_clutter(entry.name) and (has_image_suffix(entry.name) or os.path.isfile(entry.path)):
+                yield folder + entry.name
+
+
+def _identity(folder: str) -> tuple[int, int]:
+    found = os.stat(folder)
+    return found.st_dev, found.st_ino
+
+
+def _contains(folder: str, root: str) -> bool:
+    """Whether `folder` is a link to somewhere above the source, which would pull in its neighbours."""
+    link = folder.rstrip("/")
+    return os.path.islink(link) and root.startswith(os.path.realpath(link).rstrip(os.sep) + os.sep)

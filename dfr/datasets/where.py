@@ -1,0 +1,183 @@
+"""`--where`: a small condition language that is parsed, never run as Python.
+
+condition := test | not condition | condition and/or condition | ( condition )
+test      := operand (== != < <= > >=) operand ... | operand [not] in (value, ...)
+operand   := column | `any column` | abs(column) | number | word | 'text'
+"""
+
+import operator
+import re
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dfr.errors import UsageError
+from dfr.status import Status
+
+_TOKEN = re.compile(
+    r"""\s*(?:'(?P<text>[^']*)'|"(?P<text2>[^"]*)"|`(?P<column>[^`]*)`"""
+    r"""|(?P<mark>[=!<>]=|[=<>()\[\],])|(?P<word>[^\s=!<>()\[\],'"`&|]+))"""
+)
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "=": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_MAX_DEPTH = 50
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+
+
+class _Operand(NamedTuple):
+    text: str
+    values: np.ndarray | None = None  # None for a literal
+
+
+def select(table: Any, where: str | None = None, limit: int | None = None) -> np.ndarray:
+    """The numbers of the first `limit` rows that satisfy `where`, in a DataFrame, Dataset or Store."""
+    if limit is not None and limit < 1:
+        raise UsageError(f"The limit must be at least 1, not {limit}.")
+    if hasattr(table, "columns"):
+        names = list(table.columns)
+    else:
+        names = [name for name in table.variables if table[name].ndim == 1]
+    if where is None:
+        return np.arange(len(table["status" if "status" in names else names[0]]))[:limit]
+    return np.flatnonzero(_Parser(where, table, names).parse())[:limit]
+
+
+class _Parser:
+    def __init__(self, where: str, table: Any, names: list[str]) -> None:
+        self._where, self._table, self._names = where, table, names
+        self._tokens: list[_Token] = []
+        self._depth = position = 0
+        while position < len(where.rstrip()):
+            found = _TOKEN.match(where, position)
+            if not found or not found.lastgroup:
+                raise self._error(f"cannot read {where[position:].strip()!r}; join tests with `and` or `or`")
+            self._tokens.append(_Token(found.lastgroup.rstrip("2"), found[found.lastgroup]))
+            position = found.end()
+        self._tokens.reverse()
+
+    def parse(self) -> np.ndarray:
+        chosen = self._any()
+        if self._tokens:
+            raise self._error(f"did not expect {self._tokens[-1].text!r}")
+        return chosen
+
+    def _error(self, cause: str) -> UsageError:
+        return UsageError(f"In the condition {self._where!r}: {cause}.")
+
+    def _take(self, *texts: str) -> str | None:
+        if (
+            self._tokens
+            and self._tokens[-1].kind in ("mark", "word")
+            and self._tokens[-1].text.lower() in texts
+        ):
+            return self._tokens.pop().text.lower()
+        return None
+
+    def _expect(self, *texts: str) -> None:
+        if not self._take(*texts):
+            raise self._error(f"expected {texts[0]!r}")
+
+    def _any(self) -> np.ndarray:
+        chosen = self._all()
+        while self._take("or"):
+            chosen = chosen | self._all()
+        return chosen
+
+    def _all(self) -> np.ndarray:
+        chosen = self._unit()
+        while self._take("and"):
+            chosen = chosen & self._unit()
+        return chosen
+
+    def _unit(self) -> np.ndarray:
+        self._depth += 1
+        if self._depth > _MAX_DEPTH:
+            raise self._error("it is nested too deeply")
+        if self._take("not"):
+            chosen = ~self._unit()
+        elif self._take("("):
+            chosen = self._any()
+            self._expect(")")
+        else:
+            chosen = self._test()
+        self._depth -= 1
+        return chosen
+
+    def _test(self) -> np.ndarray:
+        operands, marks = [self._operand()], []
+        if word := self._take("not", "in"):
+            if word == "not":
+                self._expect("in")
+            return self._membership(operands[0]) ^ (word == "not")
+        while mark := self._take(*_COMPARISONS):
+            marks.append(mark)
+            operands.append(self._operand())
+        if not marks:
+            raise self._error(f"expected a comparison after {operands[0].text!r}, as in `yaw > 30`")
+        tests = [self._compare(a, mark, b) for mark, (a, b) in zip(marks, pairwise(operands), strict=True)]
+        return np.logical_and.reduce(tests)
+
+    def _membership(self, column: _Operand) -> np.ndarray:
+        self._expect("(", "[")
+        chosen = self._compare(column, "==", self._operand())
+        while self._take(","):
+            chosen |= self._compare(column, "==", self._operand())
+        self._expect(")", "]")
+        return chosen
+
+    def _operand(self) -> _Operand:
+        if not self._tokens or self._tokens[-1].kind == "mark":
+            raise self._error("expected a column or a value")
+        kind, text = self._tokens.pop()
+        if kind == "word" and text.lower() == "abs" and self._take("("):
+            inner = self._tokens.pop().text if self._tokens else ""
+            values = self._column(inner).values
+            self._expect(")")
+            if values is None or values.dtype.kind not in "iuf":
+                raise self._error(f"abs needs a column of numbers, which {inner!r} is not")
+            return _Operand(f"abs({inner})", np.abs(values))
+        return _Operand(text) if kind == "text" else self._column(text)
+
+    def _column(self, text: str) -> _Operand:
+        # Before extraction, `yaw` can only mean the supplied one.
+        for spelling in (text, f"label_{text}"):
+            matches = [name for name in self._names if name.casefold() == spelling.casefold()]
+            if matches:
+                name = spelling if spelling in matches else matches[0]
+                return _Operand(name, np.asarray(self._table[name]))
+        return _Operand(text)
+
+    def _compare(self, left: _Operand, mark: str, right: _Operand) -> np.ndarray:
+        if left.values is None and right.values is None:
+            raise self._error(f"there is no column {left.text!r}. The columns are {', '.join(self._names)}")
+        sides = self._value(left, right), self._value(right, left)
+        if len({np.asarray(side).dtype.kind in "iufb" for side in sides}) > 1:
+            raise self._error(f"{left.text} and {right.text} are not both text or both numbers")
+        return np.asarray(_COMPARISONS[mark](*sides), dtype=bool)
+
+    def _value(self, operand: _Operand, other: _Operand) -> Any:
+        """A literal takes the type of the column that it is compared with."""
+        if operand.values is not None or other.values is None:
+            return operand.values
+        if other.values.dtype.kind not in "iufb":
+            return operand.text
+        if other.text == "status" and operand.text.upper() in Status.__members__:
+            return int(Status[operand.text.upper()])
+        try:
+            return float(operand.text)
+        except ValueError:
+            choices = ", ".join(Status.__members__).lower() if other.text == "status" else "numbers"
+            raise self._error(f"{other.text} holds {choices}, not {operand.text!r}") from None

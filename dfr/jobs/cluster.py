@@ -1,0 +1,154 @@
+"""Running on Dask: a local cluster on loopback, or anyone's, checked before work starts."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import dask
+from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin
+
+from dfr import __version__
+from dfr.errors import DfrError
+from dfr.jobs import worker
+from dfr.jobs.pool import Pool, Submit
+
+log = logging.getLogger("dfr")
+_LOOPBACK = "127.0.0.1"
+
+
+def _make_inspector() -> Callable[[str, Sequence[str]], str]:
+    # A nested function is pickled by value, so it also runs on a worker that has no dfr.
+    def inspect(version: str, needs: Sequence[str]) -> str:
+        try:
+            import dfr
+        except ImportError:
+            return f"has no dfr. Install dfr {version} there"
+        if getattr(dfr, "__version__", None) != version:
+            return f"runs dfr {getattr(dfr, '__version__', '?')}. Install dfr {version} there"
+        from dfr.locations import exists
+
+        for url in needs:
+            try:
+                if not exists(url):
+                    return f"cannot see {url}. Every worker needs it at that path"
+            except Exception as error:
+                return f"cannot reach {url}: {error}"
+        return ""
+
+    return inspect
+
+
+def _checked(problem: Callable[[], str], setup: Callable[[], Any]) -> Any:
+    """A worker that joins later is checked when it gets its first task."""
+    if found := problem():
+        raise DfrError(f"A worker that joined {found}.")
+    return setup()
+
+
+class _Setup(WorkerPlugin):
+    """Carries a job's models to every worker, including those that join or restart later."""
+
+    def __init__(self, key: str, pickled: bytes) -> None:
+        self.name, self._pickled = key, pickled
+
+    def setup(self, worker: Any) -> None:
+        _register(self.name, self._pickled)
+
+    def teardown(self, worker: Any) -> None:
+        _unregister(self.name)
+
+
+_register, _unregister = worker.register, worker.unregister
+
+
+class _Cluster(Pool):
+    _crashes = (KilledWorker,)
+
+    def __init__(self, client: Client, needs: Sequence[str]) -> None:
+        self._client = client
+        self._problem = partial(_make_inspector(), __version__, list(needs))
+        self._counted = 0.0
+
+    @property
+    def size(self) -> int:  # type: ignore[override]
+        if time.monotonic() - self._counted > 2:
+            self._threads = max(sum(self._client.nthreads().values()), 1)
+            self._counted = time.monotonic()
+        return self._threads
+
+    def check_workers(self) -> None:
+        if not self._client.nthreads():
+            log.warning("Waiting for a worker to join %s.", self._client.scheduler.address)
+            self._client.wait_for_workers(1)
+        answers = self._client.run(self._problem, on_error="ignore")
+        problems = [f"The worker {address} {found}." for address, found in answers.items() if found]
+        if problems:
+            raise DfrError("\n".join(problems[:5]))
+
+    @contextmanager
+    def _submitter(self, function: Callable, setup: Callable) -> Iterator[Submit]:
+        key, pickled = worker.pack(partial(_checked, self._problem, setup))
+        self._client.register_plugin(_Setup(key, pickled))
+        # In a closure, Dask does not search a task for keys and collections.
+        name = getattr(function, "__name__", "task").strip("_")
+        try:
+            yield lambda task: self._client.submit(
+                partial(worker.call, key, function, task), key=f"{name}-{uuid.uuid4().hex}"
+            )
+        finally:
+            with suppress(Exception):
+                self._client.unregister_worker_plugin(key)
+
+
+@contextmanager
+def connect(scheduler: str | None, client: Client | None, size: int, needs: Sequence[str]) -> Iterator[Pool]:
+    with ExitStack() as stack:
+        if scheduler:
+            client = stack.enter_context(_client_of(scheduler))
+        if client:
+            pool = _Cluster(client, needs)
+            pool.check_workers()
+        else:
+            pool = _Cluster(stack.enter_context(_local_client(size)), ())
+        yield pool
+
+
+def _client_of(scheduler: str) -> Client:
+    try:
+        return Client(scheduler, set_as_default=False)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        remedy = " docs/clusters.md says how to name the certificates." if "tls" in scheduler else ""
+        raise DfrError(f"Cannot connect to the scheduler {scheduler}: {error}.{remedy}") from error
+
+
+@contextmanager
+def _local_client(size: int) -> Iterator[Client]:
+    worker.process_context()
+    settings = {
+        "distributed.worker.multiprocessing-method": worker.start_method(),
+        "distributed.worker.profile.enabled": False,
+        "distributed.admin.tick.interval": "500ms",
+        "distributed.scheduler.allowed-failures": 1,
+        "distributed.scheduler.http.routes": [],
+        "distributed.worker.http.routes": [],
+    }
+    with (
+        dask.config.set(settings),
+        LocalCluster(
+            n_workers=size,
+            threads_per_worker=1,
+            host=_LOOPBACK,
+            # Without addresses, Dask's HTTP servers listen on every interface.
+            dashboard_address=f"{_LOOPBACK}:0",
+            worker_dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=0,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client

@@ -1,0 +1,62 @@
+"""What runs inside a worker process: each job's set-up, made once per thread."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+_jobs: dict[str, tuple[bytes, threading.local]] = {}
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def nothing() -> None:
+    """The set-up of a job that needs none."""
+
+
+def pack(setup: Callable[[], Any]) -> tuple[str, bytes]:
+    import cloudpickle
+
+    return f"dfr-{uuid.uuid4().hex}", cloudpickle.dumps(setup)
+
+
+def register(key: str, pickled: bytes) -> None:
+    _jobs[key] = pickled, threading.local()
+
+
+def unregister(key: str) -> None:
+    _jobs.pop(key, None)
+
+
+def call(key: str, function: Callable[[Any, Any], Any], task: Any) -> Any:
+    pickled, local = _jobs[key]
+    if not hasattr(local, "context"):
+        local.context = pickle.loads(pickled)()
+    return function(local.context, task)
+
+
+def adopt(key: str, pickled: bytes) -> None:
+    """Start a lone worker process, which leaves Ctrl-C to the driver and ends when the driver does."""
+
+    def follow_driver() -> None:
+        driver = multiprocessing.parent_process()
+        if driver:
+            driver.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=follow_driver, daemon=True).start()
+    register(key, pickled)
+
+
+def start_method() -> str:
+    return "forkserver" if sys.platform == "linux" else "spawn"
+
+
+def process_context() -> Any:
+    os.environ.update(ONE_THREAD)
+    return multiprocessing.get_context(start_method())

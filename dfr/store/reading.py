@@ -1,0 +1,225 @@
+"""A signature store, as it was at the moment of opening."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import zarr
+from zarr.storage import StorePath
+
+from dfr import locations
+from dfr.datasets import photos
+from dfr.errors import DfrError
+from dfr.matching.scoring import Patches, Scoring
+from dfr.status import Status
+from dfr.store import schema
+from dfr.store.output import KIND, DamagedStoreError, read_root, zarr_store
+from dfr.store.schema import Role
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+Rows = slice | np.ndarray | list[int]
+EVERY_ROW = slice(None)
+
+
+def find_store(location: locations.Location) -> str:
+    """The store at a location, which may be a run's folder."""
+    url = locations.absolute(location)
+    inside = locations.join(url, schema.RUN_STORE)
+    return inside if read_root(url) is None and read_root(inside) is not None else url
+
+
+class Store:
+    """Reads whole rows only: one that had no face or was unfinished at opening stays blank.
+
+    A missing or damaged chunk raises, and so does a read after finished rows were rewritten.
+    """
+
+    def __init__(self, location: locations.Location) -> None:
+        self.url = find_store(location)
+        root = read_root(self.url)
+        if root is None or root.get("attributes", {}).get(KIND) != schema.SIGNATURES:
+            raise DfrError(f"{self.url} is not a signature store. Make one with `dfr extract` or `dfr run`.")
+        self.attrs: dict[str, Any] = root["attributes"]
+        if self.attrs["format_version"] > schema.FORMAT_VERSION:
+            raise DfrError(f"{self.url} was written by a newer dfr. Upgrade dfr to open it.")
+        if not root.get("consolidated_metadata"):
+            raise DfrError(f"Another program edited {self.url}. Run zarr.consolidate_metadata on it.")
+        # The root document is replaced in one step, so it alone says which arrays and rows exist.
+        self.documents: dict[str, dict[str, Any]] = root["consolidated_metadata"]["metadata"]
+        self._arrays: dict[str, zarr.Array] = {}
+        self.status = self._read_status()
+
+    @staticmethod
+    def of(store: "Store | xr.Dataset | locations.Location") -> "Store":
+        """The store behind a path, or behind a Dataset from `dfr.open`."""
+        if isinstance(store, Store):
+            return store
+        if isinstance(store, str | os.PathLike):
+            return Store(store)
+        if "source" not in store.encoding:
+            raise DfrError("This Dataset is not an opened store. Pass the store's path.")
+        opened = Store(store.encoding["source"])
+        if "image" not in store.indexes or not np.array_equal(store["image"], np.arange(opened.size)):
+            raise DfrError("This Dataset is only part of its store. Pass the store, and select with where=.")
+        return opened
+
+    @property
+    def size(self) -> int:
+        return self.documents["status"]["shape"][0]
+
+    @cached_property
+    def scoring(self) -> Scoring:
+        return Scoring.model_validate(self.attrs["scoring"])
+
+    @property
+    def state(self) -> str:
+        """Differs whenever rows or labels do. Results record it, to tell when they are stale."""
+        if self.attrs["state"]:
+            return self.attrs["state"]
+        return f"unfinished-{self.attrs['revision']}-{hashlib.sha256(self.status.data).hexdigest()[:16]}"
+
+    @property
+    def variables(self) -> list[str]:
+        """The variables along `image`, dfr's own first."""
+        names = [name for name, array in self.documents.items() if "role" in array["attributes"]]
+        return [name for name in schema.FIXED if name in names] + sorted(set(names) - set(schema.FIXED))
+
+    @property
+    def columns(self) -> list[str]:
+        """The variables with one value per image."""
+        names = (name for name in self.variables if name not in schema.BOOKKEEPING)
+        return [name for name in names if len(self.documents[name]["shape"]) == 1]
+
+    @property
+    def pair_protocols(self) -> list[str]:
+        prefix = f"{schema.PAIRS}/"
+        return [name.removeprefix(prefix) for name in self.documents if name.startswith(prefix)]
+
+    def role(self, name: str) -> Role:
+        return Role(self.documents[name]["attributes"]["role"])
+
+    def chunk_rows(self, name: str) -> int:
+        return self.documents[name]["chunk_grid"]["configuration"]["chunk_shape"][0]
+
+    def chunks(self, name: str) -> Iterator[slice]:
+        step = self.chunk_rows(name)
+        return (slice(start, min(start + step, self.size)) for start in range(0, self.size, step))
+
+    def blank(self, name: str, rows: int) -> np.ndarray:
+        array = self._array(name)
+        dtype = object if self.documents[name]["data_type"] == schema.TEXT else array.dtype
+        return np.full((rows, *array.shape[1:]), array.fill_value, dtype)
+
+    def read(self, name: str, rows: Rows = EVERY_ROW) -> np.ndarray:
+        """Some rows of one variable. Text comes as an object array."""
+        if name == "status":
+            return self.status[rows].copy()
+        if name not in self.documents:
+            raise DfrError(f"{self.url} has no variable {name!r}. It has {', '.join(self.columns)}.")
+        held = self.role(name).holds(self.status[rows])
+        if isinstance(rows, slice) and (rows.step or 1) > 0 and held.size and held.all():
+            return self._fetch(name, rows)
+        values = self.blank(name, len(held))
+        if held.any():
+            values[held] = self._fetch(name, self._numbers(rows)[held])
+        return values
+
+    __getitem__ = read
+
+    def signatures(self, rows: Rows = EVERY_ROW) -> dict[str, Patches]:
+        return {
+            part.name: Patches(*(self.read(name, rows) for name in schema.signature_names(part.name)))
+            for part in self.scoring.parts
+        }
+
+    def table(self, names: Iterable[str] | None = None, rows: Rows = EVERY_ROW) -> "pd.DataFrame":
+        """Columns of the store, indexed by row number."""
+        import pandas as pd
+
+        columns = {name: self.read(name, rows) for name in (self.columns if names is None else names)}
+        return pd.DataFrame(columns, index=pd.Index(self._numbers(rows), name="image"))
+
+    def pairs(self, protocol: str) -> "pd.DataFrame":
+        """A layout's pairs: rows `first` and `second` (-1 if not in the store), `same`, and `fold`."""
+        import pandas as pd
+
+        if protocol not in self.pair_protocols:
+            raise DfrError(f"The source of {self.url} had no list of pairs for the protocol {protocol}.")
+        values = self._fetch(f"{schema.PAIRS}/{protocol}", EVERY_ROW)
+        return pd.DataFrame(values, columns=list(schema.PAIR_FIELDS)).astype({"same": bool})
+
+    def photo(self, row: int) -> bytes:
+        """The file that a row was made from. Raises DfrError if it is gone or has changed."""
+        cell = {name: self.read(name, [row])[0] for name in ("path", "source_index", "content_hash")}
+        if not cell["path"] or not self.attrs["sources"]:
+            raise DfrError(f"Row {row} of {self.url} has no photo.")
+        root = self.attrs["sources"][cell["source_index"]]["root"]
+        offset, size = (
+            int(self.read(name, [row])[0]) if name in self.documents else 0
+            for name in ("tar_offset", "tar_size")
+        )
+        try:
+            data = photos.read_photo(root, cell["path"], offset, size)
+        except OSError as error:
+            raise DfrError(
+                f"Cannot read {cell['path']} in {root}. If the source has moved, run `dfr extract` on it."
+            ) from error
+        if cell["content_hash"] and cell["content_hash"] != photos.content_hash(data):
+            raise DfrError(f"{cell['path']} has changed since it was read. Run `dfr extract` again.")
+        return data
+
+    def dataset(self) -> "xr.Dataset":
+        from dfr.store.dataset import lazy_dataset
+
+        return lazy_dataset(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "_zarr"} | {"_arrays": {}}
+
+    @cached_property
+    def _zarr(self) -> Any:
+        return zarr_store(self.url)
+
+    def _array(self, name: str) -> zarr.Array:
+        if name not in self._arrays:
+            array = zarr.Array.from_dict(StorePath(self._zarr, name), self.documents[name])
+            self._arrays[name] = array
+        return self._arrays[name]
+
+    def _numbers(self, rows: Rows) -> np.ndarray:
+        if isinstance(rows, slice):
+            return np.arange(*rows.indices(self.size))
+        numbers = np.asarray(rows)
+        return np.flatnonzero(numbers) if numbers.dtype == bool else numbers.astype(np.int64)
+
+    def _read_status(self) -> np.ndarray:
+        return self._fetch("status", EVERY_ROW)
+
+    def _fetch(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
+        array = self._array(name)
+        try:
+            values = np.asarray(array[rows] if isinstance(rows, slice) else array.oindex[rows])
+        except (DamagedStoreError, ValueError, RuntimeError) as error:
+            self._check_revision()
+            cause = error if isinstance(error, DamagedStoreError) else f"a chunk of {name} is corrupt"
+            raise DamagedStoreError(
+                f"{self.url} is damaged: {cause}. Running `dfr extract` again repairs it."
+            ) from error
+        self._check_revision()
+        return values.astype(object) if values.dtype.kind == "T" else values
+
+    def _check_revision(self) -> None:
+        revision = (read_root(self.url) or {}).get("attributes", {}).get("revision")
+        if revision != self.attrs["revision"]:
+            raise DfrError(f"Rows of {self.url} were rewritten after it was opened. Open it again.")
+
+    def counts(self) -> dict[str, int]:
+        """How many rows have each status that occurs."""
+        counts = np.bincount(self.status)
+        return {Status(code).name.lower(): int(count) for code, count in enumerate(counts) if count}

@@ -1,0 +1,165 @@
+"""Every variable of a signature store, declared once. docs/stores.md lists them."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from dfr.matching.scoring import Scoring
+from dfr.status import Status
+
+FORMAT_VERSION = 1
+SIGNATURES = "signatures"
+RUN_STORE = "signatures.zarr"
+PAIRS = "pairs"
+PAIR_FIELDS = ("first", "second", "same", "fold")
+TEXT = "string"
+
+_COLUMN_ROWS = 16384
+_BLOCK_ROWS = 1024
+_BLOCK_BYTES = 8 << 20
+
+
+class Role(Enum):
+    """Which rows of a variable hold a value. The others read as blank, whatever lies on disk."""
+
+    LABEL = "label"  # from the source: every row that is not erased
+    OUTCOME = "outcome"  # from reading the file: rows that were tried
+    FACE = "face"  # from the face: rows whose status is ok
+
+    def holds(self, status: np.ndarray) -> np.ndarray:
+        if self is Role.FACE:
+            return status == Status.OK
+        if self is Role.OUTCOME:
+            return (status != Status.ERASED) & (status != Status.PENDING)
+        return status != Status.ERASED
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An array whose first dimension is `image`. `sizes` gives the other dimensions."""
+
+    name: str
+    role: Role
+    dtype: str
+    meaning: str
+    sizes: dict[str, int] = field(default_factory=dict)
+    attrs: dict[str, Any] = field(default_factory=dict)
+    fill: Any = None
+
+    def document(self, rows: int) -> dict[str, Any]:
+        """The Zarr v3 metadata of this variable in a store of `rows` rows."""
+        tail = list(self.sizes.values())
+        chunk_rows = _COLUMN_ROWS
+        if tail:
+            fitting = _BLOCK_BYTES // (math.prod(tail) * np.dtype(self.dtype).itemsize)
+            chunk_rows = min(_BLOCK_ROWS, 1 << max(fitting.bit_length() - 1, 0))
+        attrs = {"long_name": self.meaning, "role": self.role.value, **self.attrs}
+        document = array_document({"image": rows, **self.sizes}, [chunk_rows, *tail], self.dtype, attrs)
+        return document if self.fill is None else document | {"fill_value": self.fill}
+
+
+def array_document(sizes: dict[str, int], chunks: list[int], dtype: str, attrs: dict) -> dict[str, Any]:
+    text = dtype == TEXT
+    return {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": list(sizes.values()),
+        "dimension_names": list(sizes),
+        "data_type": dtype,
+        "fill_value": "" if text else "NaN" if dtype.startswith("float") else 0,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
+        "codecs": [
+            {"name": "vlen-utf8", "configuration": {}}
+            if text
+            else {"name": "bytes", "configuration": {"endian": "little"}},
+            {"name": "zstd", "configuration": {"level": 1, "checksum": False}},
+            {"name": "crc32c"},
+        ],
+        "attributes": attrs,
+    }
+
+
+def _angle(name: str, meaning: str) -> Variable:
+    return Variable(name, Role.FACE, "float32", meaning, attrs={"units": "degree"})
+
+
+_FLAGS = {
+    "flag_values": [int(status) for status in Status],
+    "flag_meanings": " ".join(status.name.lower() for status in Status),
+}
+_FIXED = (
+    Variable("path", Role.LABEL, TEXT, "the file, relative to its source"),
+    Variable("subject", Role.LABEL, TEXT, "the person; empty if unlabelled"),
+    Variable("source_index", Role.LABEL, "int32", "which of the attribute `sources` holds the file"),
+    Variable("status", Role.LABEL, "uint8", "what became of the image", attrs=_FLAGS),
+    Variable("detail", Role.OUTCOME, TEXT, "why the image failed"),
+    Variable("content_hash", Role.OUTCOME, TEXT, "SHA-256 of the file"),
+    Variable("file_stamp", Role.OUTCOME, "int64", "digest of the file's size and times when it was read"),
+    Variable("hint_stamp", Role.OUTCOME, "int64", "digest of the supplied box and landmarks; 0 for none"),
+    Variable("face_count", Role.FACE, "int32", "faces found in the photo"),
+    _angle("yaw", "estimated; positive points the nose to the image's left"),
+    _angle("pitch", "estimated; positive looks up"),
+    _angle("roll", "estimated; positive is clockwise in the image"),
+    Variable("confidence", Role.FACE, "float32", "of the alignment, from 0 to 1"),
+    Variable("face_size", Role.FACE, "float32", "in pixels"),
+    Variable("sharpness", Role.FACE, "float32", "of the face; higher is sharper"),
+    Variable("box", Role.FACE, "float32", "left, top, right, bottom, in pixels", {"box_side": 4}),
+    Variable("landmarks", Role.FACE, "float32", "the 68-point markup, in pixels", {"landmark": 68, "xy": 2}),
+    Variable(
+        "camera_parameters",
+        Role.FACE,
+        "float32",
+        "rotation vector, pixels per centimetre, x, y",
+        {"camera_parameter": 6},
+    ),
+    Variable("shape_coefficients", Role.FACE, "float32", "of the 3D shape", {"shape_coefficient": 124}),
+)
+FIXED = {variable.name: variable for variable in _FIXED}
+# Variables whose field of `Face` has another name.
+FACE_FIELDS = {"camera_parameters": "camera", "shape_coefficients": "shape"}
+# Of use to the writer only, so tables leave them out.
+BOOKKEEPING = ("file_stamp", "hint_stamp", "tar_offset", "tar_size")
+
+
+def signature_names(part: str) -> tuple[str, str]:
+    return f"signature_{part}", f"signature_{part}_weight"
+
+
+def signature_variables(scoring: Scoring) -> list[Variable]:
+    variables = []
+    for part in scoring.parts:
+        vectors, weights = signature_names(part.name)
+        patches = {f"patch_{part.name}": part.patches}
+        values = {**patches, f"value_{part.name}": part.length}
+        variables += [
+            Variable(vectors, Role.FACE, part.dtype, "one vector per patch", values, fill=0),
+            Variable(weights, Role.FACE, "float32", "how far each patch counts, 0 to 1", patches, fill=0),
+        ]
+    return variables
+
+
+def label_names(columns: Iterable[str]) -> dict[str, str]:
+    """A variable name for each of a user's columns that is a safe file name and hides none of dfr's."""
+    reserved = {*FIXED, *BOOKKEEPING, "image", PAIRS, *(name for fixed in _FIXED for name in fixed.sizes)}
+    names: dict[str, str] = {}
+    for column in columns:
+        name = re.sub(r"[^\w -]", "_", column).strip()[:60]
+        if column not in ("path", "subject"):
+            if name.lower() in reserved or name.lower().startswith(("signature", "patch_", "value_", "__")):
+                name = f"label_{name}"
+            while name.lower() in (taken.lower() for taken in names.values()):
+                name += "_"
+        names[column] = name
+    return names
+
+
+def label_variable(name: str, dtype: Any, column: str | None = None) -> Variable:
+    """The variable for a column of the source. `column` is the name it had there."""
+    stored = {"i": "int64", "u": "int64", "b": "int64", "f": "float64"}.get(dtype.kind, TEXT)
+    return Variable(name, Role.LABEL, stored, "from the source", attrs={"column": column or name})

@@ -1,0 +1,267 @@
+"""The write protocol. A writer can be killed between any two of its steps.
+
+The root document is the commit point for rows and variables, and `status` for a row's values.
+`state` is empty from a writer's first change until it finishes, which tells the next one to tidy.
+`revision` is odd while finished rows are being withdrawn, and readers stop when it moves.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import zarr
+
+from dfr import __version__, locations
+from dfr.matching.scoring import Scoring
+from dfr.status import Status
+from dfr.store import schema
+from dfr.store.lock import Lock
+from dfr.store.output import DOCUMENT, KIND, DamagedStoreError, write_root
+from dfr.store.reading import Store
+from dfr.store.schema import Role, Variable
+
+_GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
+_OWN_FILE = re.compile(rf"(?P<name>.+?)/(c/(?P<chunk>\d+)(/0)*|{re.escape(DOCUMENT)})")
+
+
+def create_store(url: str, *, scoring: Scoring, fingerprint: str, pipeline: Mapping[str, Any]) -> None:
+    """Write a store of no rows at a path that has been claimed."""
+    variables = [*schema.FIXED.values(), *schema.signature_variables(scoring)]
+    attrs = {
+        KIND: schema.SIGNATURES,
+        "format_version": schema.FORMAT_VERSION,
+        **_method(scoring, fingerprint, pipeline),
+        "sources": [],
+        "source": "",
+        "layout": "",
+        "state": "",
+        "revision": 0,
+    }
+    write_root(url, _root(attrs, {variable.name: variable.document(0) for variable in variables}))
+
+
+def _method(scoring: Scoring, fingerprint: str, pipeline: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "dfr_version": __version__,
+        "scoring": scoring.model_dump(mode="json"),
+        "fingerprint": fingerprint,
+        "pipeline": json.loads(json.dumps(pipeline)),
+    }
+
+
+def _root(attrs: dict[str, Any], documents: dict[str, Any]) -> dict[str, Any]:
+    consolidated = {"kind": "inline", "must_understand": False, "metadata": documents}
+    return _GROUP | {"attributes": attrs, "consolidated_metadata": consolidated}
+
+
+class Writer(Store):
+    """Changes a store whose lock is held. Nothing is written until something differs."""
+
+    def __init__(self, url: str, lock: Lock) -> None:
+        self._lock = lock
+        self.lost_status: list[slice] = []
+        super().__init__(url)
+        self._needs_tidying = not self.attrs["state"]
+        if self.attrs["revision"] % 2:
+            self.commit(revision=self.attrs["revision"] + 1)
+
+    def commit(self, **attrs: Any) -> None:
+        """Publish the variables, the number of rows, and these attributes."""
+        self._lock.check()
+        self.attrs |= {"state": ""} | attrs
+        write_root(self.url, _root(self.attrs, self.documents))
+
+    def set_attrs(self, **attrs: Any) -> None:
+        if any(self.attrs.get(name) != value for name, value in attrs.items()):
+            self.commit(**attrs)
+
+    def set_sources(self, sources: list[dict[str, Any]]) -> None:
+        self.set_attrs(sources=sources, source=sources[0]["url"], layout=sources[0]["layout"])
+
+    def set_method(self, scoring: Scoring, fingerprint: str, pipeline: Mapping[str, Any]) -> None:
+        """Record the pipeline. With a new fingerprint, every row becomes pending."""
+        if fingerprint != self.attrs["fingerprint"]:
+            self.withdraw(np.flatnonzero(self.status != Status.ERASED))
+            self.documents = {
+                name: array for name, array in self.documents.items() if not name.startswith("signature_")
+            }
+            for variable in schema.signature_variables(scoring):
+                self._declare(variable)
+            self.commit(**_method(scoring, fingerprint, pipeline))
+            self._needs_tidying = True
+        method = _method(scoring, fingerprint, pipeline)
+        self.set_attrs(scoring=method["scoring"], pipeline=method["pipeline"])
+        self.scoring = scoring
+
+    @contextmanager
+    def rewriting(self) -> Iterator[None]:
+        """Stop the readers that opened the store before these changes were complete."""
+        self.commit(revision=self.attrs["revision"] + 1)
+        yield
+        self.commit(revision=self.attrs["revision"] + 1)
+
+    def withdraw(self, rows: np.ndarray, status: Status = Status.PENDING) -> None:
+        rows = rows[self.status[rows] != status]
+        if len(rows):
+            with self.rewriting():
+                self.put("status", rows, np.full(len(rows), status))
+
+    def erase(self, rows: np.ndarray) -> None:
+        """Blank rows in place. Their bytes are gone once the writer finishes."""
+        self.withdraw(rows, Status.ERASED)
+        self._needs_tidying |= len(rows) > 0
+
+    def append(self, labels: pd.DataFrame) -> np.ndarray:
+        """Add pending rows. The columns of `labels` are variables of the store."""
+        rows = np.arange(self.size, self.size + len(labels))
+        if not len(rows):
+            return rows
+        self._begin()
+        # Until their labels are written, the new rows hold nothing, as erased ones do.
+        self.status = np.concatenate([self.status, np.full(len(rows), Status.ERASED, np.uint8)])
+        for name in self.variables:
+            self.documents[name]["shape"][0] = len(self.status)
+        self._arrays.clear()
+        for name in self.variables:
+            if self.role(name) is Role.LABEL and name != "status":
+                self.put(name, rows, labels[name].array if name in labels else self.blank(name, len(rows)))
+        self.put("status", rows, np.full(len(rows), Status.PENDING))
+        self.commit()
+        return rows
+
+    def set_label(self, variable: Variable, values: np.ndarray) -> None:
+        """Add a column, or replace one with another of a different type."""
+        self.drop(variable.name)
+        self._declare(variable)
+        for chunk in self.chunks(variable.name):
+            self.write_chunk(variable.name, chunk, values[chunk])
+        self.commit()
+
+    def drop(self, name: str) -> None:
+        self._begin()
+        if name in self.documents:
+            with self.rewriting():
+                del self.documents[name]
+            self._needs_tidying = True
+
+    def set_pairs(self, protocol: str, pairs: pd.DataFrame) -> None:
+        name, values = f"{schema.PAIRS}/{protocol}", pairs[list(schema.PAIR_FIELDS)].to_numpy(np.int64)
+        if name in self.documents and np.array_equal(self.pairs(protocol).to_numpy(np.int64), values):
+            return
+        self.drop(name)
+        sizes = {f"pair_{protocol}": len(values), "pair_field": values.shape[1]}
+        self.documents[schema.PAIRS] = _GROUP
+        self.documents[name] = schema.array_document(sizes, list(values.shape), "int64", {})
+        self._arrays.pop(name, None)
+        self.write_chunk(name, slice(0, len(values)), values)
+        self.commit()
+
+    def write_rows(self, rows: np.ndarray, values: Mapping[str, Any]) -> None:
+        """Finish rows. Outcome and face variables that `values` lacks become blank."""
+        self.withdraw(rows)
+        for name in self.variables:
+            if self.role(name) is not Role.LABEL:
+                self.put(name, rows, values[name] if name in values else self.blank(name, len(rows)))
+        self.put("status", rows, values["status"])
+
+    def put(self, name: str, rows: np.ndarray, values: Any) -> None:
+        """Set ascending rows of one variable, rewriting each chunk that they touch."""
+        step = self.chunk_rows(name)
+        firsts = np.flatnonzero(np.diff(rows // step, prepend=-1))
+        for first, last in zip(firsts, [*firsts[1:], len(rows)], strict=False):
+            start = int(rows[first]) // step * step
+            chunk = slice(start, min(start + step, self.size))
+            merged = self.read(name, chunk)
+            merged[rows[first:last] - start] = values[first:last]
+            self.write_chunk(name, chunk, merged)
+            if name == "status":
+                self.status[chunk] = merged
+
+    def write_chunk(self, name: str, chunk: slice, values: np.ndarray) -> None:
+        self._begin()
+        self._lock.check()
+        # Zarr would read a chunk that is only partly given, and the old one may be damaged.
+        whole = self.blank(name, self.chunk_rows(name))
+        whole[: len(values)] = values
+        document = self.documents[name] | {"shape": [chunk.start + len(whole), *whole.shape[1:]]}
+        array = zarr.Array.from_dict(self._array(name).store_path, document)
+        array.with_config({"write_empty_chunks": True})[chunk.start :] = whole
+
+    def finish(self) -> None:
+        if self.attrs["state"]:
+            return
+        if self._needs_tidying:
+            self._scrub()
+            self._delete_leftovers()
+        for name, document in self.documents.items():
+            location = locations.join(self.url, f"{name}/{DOCUMENT}")
+            locations.write_bytes(location, json.dumps(document, sort_keys=True).encode(), private=False)
+        self.commit(state=self._digest())
+        self._needs_tidying = False
+
+    def _begin(self) -> None:
+        if self.attrs["state"]:
+            self.commit()
+
+    def _declare(self, variable: Variable) -> None:
+        self.documents[variable.name] = variable.document(self.size)
+        self._arrays.pop(variable.name, None)
+
+    def _read_status(self) -> np.ndarray:
+        status = np.full(self.size, Status.PENDING, np.uint8)
+        for chunk in self.chunks("status"):
+            try:
+                status[chunk] = self._fetch("status", chunk)
+            except DamagedStoreError:
+                self.lost_status.append(chunk)
+        return status
+
+    def _check_revision(self) -> None:
+        """No one else can rewrite rows."""
+
+    def _scrub(self) -> None:
+        """Rewrite the chunks that may hold bytes of an erased row, or of rows past the end."""
+        for name in self.variables:
+            for chunk in self.chunks(name):
+                if chunk.stop == self.size or (self.status[chunk] == Status.ERASED).any():
+                    self.write_chunk(name, chunk, self.read(name, chunk))
+
+    def _delete_leftovers(self) -> None:
+        self._lock.check()
+        for file in locations.files_under(self.url):
+            own = _OWN_FILE.fullmatch(file)
+            if file.endswith(locations.PARTIAL) or (own and not self._has(own["name"], own["chunk"])):
+                locations.remove(locations.join(self.url, file))
+        kept = {DOCUMENT, *self.documents}
+        for name in locations.children(self.url):
+            folder = locations.join(self.url, name)
+            if name not in kept and locations.is_folder(folder) and not locations.files_under(folder):
+                locations.remove(folder)
+
+    def _has(self, name: str, chunk: str | None) -> bool:
+        if name not in self.documents:
+            return False
+        return chunk is None or int(chunk) * self.chunk_rows(name) < self.documents[name]["shape"][0]
+
+    def _digest(self) -> str:
+        """Depends on what the store holds, not on how it got there."""
+        method = [self.attrs.get(name) for name in ("fingerprint", "scoring", "arrays")]
+        digest = hashlib.sha256(json.dumps(method, sort_keys=True).encode())
+        for name in (*self.columns, "hint_stamp"):
+            digest.update(name.encode())
+            for chunk in self.chunks(name):
+                digest.update(_as_bytes(self.read(name, chunk)))
+        for protocol in sorted(self.pair_protocols):
+            digest.update(self.pairs(protocol).to_numpy(np.int64).tobytes())
+        return digest.hexdigest()[:32]
+
+
+def _as_bytes(values: np.ndarray | Iterable[str]) -> bytes:
+    if isinstance(values, np.ndarray) and values.dtype != object:
+        return values.tobytes()
+    return "\0".join(values).encode()
