@@ -11,12 +11,16 @@ SHIPPED = Path(str(files("dfr"))) / "models"
 _SCALE = ".scale"
 
 
-def save_weights(path: Path, weights: Weights, *, quantise: tuple[str, ...] = ()) -> None:
-    """Arrays named in `quantise` become int8, with one scale per vector along their last axis."""
+def quantised(weights: Weights, *names: str) -> Weights:
+    """The stored form: float32, and the named arrays as int8 with a scale per vector of the last axis."""
     stored = {name: a.astype(np.float32) if a.dtype == np.float64 else a for name, a in weights.items()}
-    for name in quantise:
+    for name in names:
         scale = np.abs(stored[name]).max(axis=-1, keepdims=True).clip(1e-30) / np.float32(127)
         stored[name], stored[name + _SCALE] = np.rint(stored[name] / scale).astype(np.int8), scale
+    return stored
+
+
+def save_weights(path: Path, stored: Weights) -> None:
     np.savez(path, allow_pickle=False, **stored)
 
 

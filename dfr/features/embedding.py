@@ -1,0 +1,54 @@
+"""Neural embeddings in ONNX, on the five-point crop that SFace and ArcFace share."""
+
+import numpy as np
+
+from dfr.errors import DfrError
+from dfr.faces.runtime import Network, openvino, read_model
+
+CROP_SIZE = 112
+_REMEDY = "Give --model an ONNX face model that takes 1 × 3 × 112 × 112 pixels and returns one vector."
+# Where both families expect the eyes, the nose's tip and the mouth's corners.
+_TEMPLATE = np.array(
+    [38.2946 + 51.6963j, 73.5318 + 51.5014j, 56.0252 + 71.7366j, 41.5493 + 92.3655j, 70.7299 + 92.2041j]
+)
+
+
+def five_point_map(landmarks: np.ndarray) -> np.ndarray:
+    """The 2 × 3 similarity from the crop's pixels to the photo's, given the 68-point markup."""
+    points = landmarks[:, 0] + 1j * landmarks[:, 1]
+    five = np.array([points[36:42].mean(), points[42:48].mean(), points[30], points[48], points[54]])
+    seen, wanted = five - five.mean(), _TEMPLATE - _TEMPLATE.mean()
+    factor = np.vdot(seen, seen) / np.vdot(seen, wanted)
+    shift = five.mean() - factor * _TEMPLATE.mean()
+    return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
+
+
+def read_embedding_model(data: bytes) -> openvino.Model:
+    """The network, fixed to one 112 × 112 image. Raises DfrError for anything else."""
+    try:
+        model = read_model(data, ".onnx")
+    except RuntimeError as error:
+        cause = str(error).strip().rpartition("\n")[2]
+        raise DfrError(f"The model cannot be read as ONNX ({cause}). {_REMEDY}") from None
+    # Some exporters list weights among the graph's inputs, where nothing reads them.
+    for parameter in model.get_parameters():
+        if not parameter.output(0).get_target_inputs():
+            model.remove_parameter(parameter)
+    shapes = [port.get_partial_shape() for port in model.inputs]
+    wanted = openvino.PartialShape([1, 3, CROP_SIZE, CROP_SIZE])
+    if len(shapes) != 1 or not shapes[0].compatible(wanted):
+        raise DfrError(f"The model takes {' and '.join(map(str, shapes))}. {_REMEDY}")
+    model.reshape(wanted)
+    output = model.output(0).get_partial_shape()
+    if output.is_dynamic or sum(side > 1 for side in output.to_shape()) != 1:
+        raise DfrError(f"The model returns {output}. {_REMEDY}")
+    return model
+
+
+class Embedder:
+    def __init__(self, data: bytes, scale: float, offset: float) -> None:
+        self._network = Network(read_embedding_model(data), reduced_precision=True)
+        self._scale, self._offset = scale, offset
+
+    def __call__(self, crop: np.ndarray) -> np.ndarray:
+        return self._network(crop.transpose(2, 0, 1), self._scale, self._offset)[0].reshape(1, -1).copy()

@@ -1,0 +1,114 @@
+"""Which face of a photo is the subject, and where its landmarks lie."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dfr.faces.crops import Region, Window, region_of
+from dfr.faces.decode import Photo
+from dfr.faces.detector import Detection, Detector
+from dfr.geometry.alignment import Aligner
+from dfr.geometry.pose_fit import fit_landmarks
+from dfr.geometry.shape_model import Fit, ShapeModel
+from dfr.pipeline.face import Hints
+from dfr.status import ImageError, Status
+
+MIN_CONFIDENCE = 0.35
+_SURE = 0.6  # detection score × alignment confidence that ends the search
+_CANDIDATES = 3  # per search
+_REGION_MARGIN = 2.4
+_REGION_SIZE = 224
+
+
+class Found(NamedTuple):
+    photo: Photo
+    region: Region
+    box: np.ndarray
+    fit: Fit
+    landmarks: np.ndarray
+    confidence: float
+    face_count: int
+
+
+class FaceFinder:
+    def __init__(self, detector: Detector, aligner: Aligner, model: ShapeModel) -> None:
+        self._detector, self._aligner, self._model = detector, aligner, model
+
+    def subject(self, photo: Photo, hints: Hints) -> Found:
+        """The most prominent face that aligns. Raises ImageError if there is none."""
+        if hints.landmarks is not None:
+            return self._from_landmarks(photo, np.asarray(hints.landmarks, float))
+        if hints.box is not None:
+            return self._in_box(photo, np.asarray(hints.box, float))
+        best, best_score, detected = None, 0.0, False
+        for detections in self._detector.searches(photo):
+            for detection in detections[:_CANDIDATES]:
+                found = self._align(photo, detection.window, len(detections))
+                detected |= detection.score > _SURE
+                if found.confidence >= MIN_CONFIDENCE:
+                    if (score := _certainty(detection, found)) > best_score:
+                        best, best_score = found, score
+                    break
+            if best_score >= _SURE:
+                break
+        if best is None:
+            raise ImageError(Status.ALIGNMENT_FAILED if detected else Status.NO_FACE)
+        return best
+
+    def everyone(self, photo: Photo) -> list[Found]:
+        aligned = (self._align(photo, detection.window, 0) for detection in self._detector.every_face(photo))
+        faces = [found for found in aligned if found.confidence >= MIN_CONFIDENCE] or [
+            self.subject(photo, Hints())
+        ]
+        return [found._replace(face_count=len(faces)) for found in faces]
+
+    def _align(self, photo: Photo, window: Window, face_count: int) -> Found:
+        region = surroundings(photo, window)
+        fit, confidence = self._aligner(region, window)
+        return Found(
+            photo, region, window.box, fit, self._model.markup.seen(fit)[:, :2], confidence, face_count
+        )
+
+    def _in_box(self, photo: Photo, box: np.ndarray) -> Found:
+        if not _is_near(photo, box.reshape(2, 2)) or (box[2:] - box[:2] < 2).any():
+            raise ImageError(Status.INVALID_LANDMARKS, "the box is empty, or lies outside the photo")
+        window = Window.around(box)
+        # Boxes from other tools are tight or loose, and say nothing of roll.
+        tries = [
+            window._replace(side=window.side * size, angle=angle)
+            for size in (1, 0.7)
+            for angle in (0, 0.7, -0.7)
+        ]
+        found = self._align(photo, tries[0], 1)
+        if found.confidence < 0.9:
+            found = max((self._align(photo, each, 1) for each in tries), key=lambda face: face.confidence)
+        if found.confidence < MIN_CONFIDENCE:
+            raise ImageError(Status.ALIGNMENT_FAILED)
+        return found._replace(box=box)
+
+    def _from_landmarks(self, photo: Photo, landmarks: np.ndarray) -> Found:
+        if landmarks.shape != (68, 2) or not _is_near(photo, landmarks) or landmarks.std(axis=0).min() < 1:
+            raise ImageError(Status.INVALID_LANDMARKS, "68 distinct points within the photo are needed")
+        # The jaw line follows the outline, not the skin, so the fit leaves out all of it but the chin.
+        inner = np.r_[8, 17:68]
+        fit = fit_landmarks(landmarks[inner], self._model.markup.select(inner))
+        misfit = np.linalg.norm(self._model.markup.seen(fit)[inner, :2] - landmarks[inner], axis=1).mean()
+        confidence = float(1 / (1 + (misfit / fit.camera.scale / 0.6) ** 3))
+        if not confidence >= MIN_CONFIDENCE or abs(fit.camera.turn) > 120:
+            raise ImageError(Status.INVALID_LANDMARKS, "the points do not form a face in the 68-point order")
+        box = np.concatenate([landmarks.min(axis=0), landmarks.max(axis=0)])
+        return Found(photo, surroundings(photo, Window.around(box)), box, fit, landmarks, confidence, 1)
+
+
+def surroundings(photo: Photo, face: Window) -> Region:
+    return region_of(photo, face._replace(side=_REGION_MARGIN * face.side), _REGION_SIZE)
+
+
+def _certainty(detection: Detection, found: Found) -> float:
+    return detection.score * found.confidence
+
+
+def _is_near(photo: Photo, points: np.ndarray) -> bool:
+    """Whether finite points are centred in the photo, and reach no further than its own size beyond it."""
+    relative = points / photo.size - 0.5
+    return bool((np.abs(relative) < 1.5).all() and (np.abs(relative.mean(axis=0)) < 0.5).all())

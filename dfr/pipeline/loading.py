@@ -1,0 +1,195 @@
+"""A pipeline: its settings and every array that it needs, ready to be sent to workers."""
+
+import hashlib
+import json
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from dfr.errors import DfrError, UsageError
+from dfr.faces.downloads import load_networks
+from dfr.geometry.shape_model import ShapeModel
+from dfr.matching.scoring import Calibration, Part, Scoring
+from dfr.pipeline.reading import (
+    FILE_IN_FOLDER,
+    find_pipeline,
+    merged,
+    pipeline_names,
+    read_settings,
+    resolve_settings,
+    validate,
+)
+from dfr.pipeline.spec import PipelineSpec
+from dfr.pipeline.stages.external import External
+from dfr.pipeline.stages.neural import HUB, Onnx
+from dfr.weights import SHIPPED, Weights, expand, read_stored
+
+TRAINED_ON = "trained_on"  # JSON, in any file of arrays
+_REFIT = "Fit it with `dfr fit SOURCE --pipeline PIPELINE --out DIR`, then use --pipeline DIR."
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Arrays are kept as stored. Those of `learned` are named `<stage's prefix>.<array>`."""
+
+    name: str
+    spec: PipelineSpec = field(repr=False)
+    origin: dict[str, Any] = field(repr=False)
+    networks: dict[str, bytes] = field(repr=False)
+    shape_weights: Weights = field(repr=False)
+    alignment_weights: Weights = field(repr=False)
+    learned: Weights = field(repr=False)
+
+    def stored(self, prefix: str) -> Weights:
+        start = f"{prefix}."
+        return {
+            name.removeprefix(start): array for name, array in self.learned.items() if name.startswith(start)
+        }
+
+    def arrays(self, prefix: str) -> Weights:
+        return expand(self.stored(prefix))
+
+    def shape_model(self) -> ShapeModel:
+        return ShapeModel.from_weights(expand(self.shape_weights))
+
+    @property
+    def unfitted(self) -> list[str]:
+        """The stages that still lack their learned arrays."""
+        return [prefix for prefix, stage in self.spec.stages() if stage.learned and not self.stored(prefix)]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.spec.model_dump(mode="json", exclude_none=True)
+
+    @property
+    def trained_on(self) -> list[dict[str, Any]]:
+        files = (self.alignment_weights, self.learned)
+        return [entry for arrays in files for entry in json.loads(str(arrays.get(TRAINED_ON, "[]")))]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that changes a score. Names, paths and defaults left unsaid do not count."""
+        settings = self.spec.model_dump(mode="json", exclude={"description", "files"}, exclude_defaults=True)
+        for part in settings["parts"].values():
+            part["descriptor"].pop("model", None)
+        versions = {prefix: stage.version for prefix, stage in self.spec.stages()}
+        digest = hashlib.sha256(json.dumps([settings, versions], sort_keys=True).encode())
+        for arrays in (self.shape_weights, self.alignment_weights, self.learned):
+            for name in sorted(arrays.keys() - {TRAINED_ON}):
+                digest.update(name.encode() + arrays[name].tobytes())
+        return digest.hexdigest()[:32]
+
+    @cached_property
+    def scoring(self) -> Scoring:
+        parts = tuple(map(self._part, self.spec.parts))
+        decision = {name: array.tolist() for name, array in self.stored("decision").items()}
+        # A threshold holds only for the very pipeline that it was calibrated on.
+        if decision.pop("calibrated_for", None) != self.uncalibrated().fingerprint:
+            return Scoring(parts=parts)
+        threshold, rate = decision.pop("threshold"), self.spec.decision.false_match_rate
+        calibration = Calibration(**decision) if decision else None
+        return Scoring(parts=parts, calibration=calibration, threshold=threshold, false_match_rate=rate)
+
+    def uncalibrated(self) -> "Pipeline":
+        return self.with_learned(
+            {name: a for name, a in self.learned.items() if not name.startswith("decision.")}
+        )
+
+    def with_learned(self, learned: Weights) -> "Pipeline":
+        return Pipeline(
+            self.name,
+            self.spec,
+            self.origin,
+            self.networks,
+            self.shape_weights,
+            self.alignment_weights,
+            learned,
+        )
+
+    def _part(self, name: str) -> Part:
+        part = self.spec.parts[name]
+        patches = part.descriptor.layout.patches
+        length = part.descriptor.length(self.spec.image.shape, self.arrays(f"{name}.descriptor"))
+        if part.projection.learned:
+            fitted = self.learned[f"{name}.projection.matrix"].shape
+            if fitted != (patches, getattr(part.projection, "components", None) or fitted[1], length):
+                raise DfrError(f"The projection of {name!r} was fitted for other settings. {_REFIT}")
+            length = fitted[1]
+        return Part(
+            name=name,
+            patches=patches,
+            length=length,
+            dtype="int8" if part.metric == "cosine" else "float16",
+            metric=part.metric,
+            weighting=getattr(part.occlusion, "weighting", "both"),
+            prior=part.prior,
+            share=part.share,
+        )
+
+
+def load_pipeline(
+    pipeline: str | Path | Mapping[str, Any] | Pipeline = "default",
+    *,
+    model: str | Path | None = None,
+    allow_code: bool = True,
+    allow_unfitted: bool = False,
+) -> Pipeline:
+    """Load a shipped name, a file, a folder from `dfr fit`, or a mapping like a file's content.
+
+    Without `allow_code`, a pipeline that names Python code is refused before any is imported.
+    """
+    if isinstance(pipeline, Pipeline):
+        return pipeline
+    name, folder, settings, source = _read(pipeline)
+    spec = validate(settings, source if isinstance(source, str) else "The pipeline")
+    if model is not None:
+        model = str(model) if str(model).startswith(HUB) else str(Path(model).expanduser().resolve())
+        spec = _with_model(spec, settings, model)
+    learned = _read_arrays(spec.files.arrays)
+    for prefix, stage in spec.stages():
+        if isinstance(stage, External) and not allow_code:
+            raise DfrError(
+                f"The pipeline {name!r} runs Python code. Name it with --pipeline if you trust it."
+            )
+        if isinstance(stage, Onnx | External):
+            learned |= {f"{prefix}.{key}": array for key, array in stage.fetch(folder).items()}
+    alignment = _read_arrays(spec.files.alignment if spec.alignment.method == "profile" else None)
+    origin = {"pipeline": source if isinstance(source, str) else spec.model_dump(mode="json"), "model": model}
+    loaded = Pipeline(name, spec, origin, load_networks(), _read_arrays(spec.files.shape), alignment, learned)
+    if not allow_unfitted:
+        if loaded.unfitted:
+            raise DfrError(
+                f"The pipeline {name!r} has not learned {', '.join(loaded.unfitted)} yet. {_REFIT}"
+            )
+        _ = loaded.scoring  # arrays that do not suit the settings fail here, before any work
+    return loaded
+
+
+def _read(pipeline: str | Path | Mapping[str, Any]) -> tuple[str, Path, dict[str, Any], Any]:
+    if isinstance(pipeline, Mapping):
+        return "custom", Path(), resolve_settings(pipeline, Path()), pipeline
+    path = find_pipeline(pipeline)
+    name = path.parent.name if path.name == FILE_IN_FOLDER else path.stem
+    is_shipped = name in pipeline_names() and path == find_pipeline(name)
+    return name, path.parent, read_settings(path), name if is_shipped else str(path)
+
+
+def _with_model(spec: PipelineSpec, settings: dict[str, Any], model: str) -> PipelineSpec:
+    neural = [name for name, part in spec.parts.items() if isinstance(part.descriptor, Onnx)]
+    if len(neural) != 1:
+        raise UsageError("--model goes with a pipeline that runs one network, such as sface or arcface.")
+    return validate(
+        merged(settings, {"parts": {neural[0]: {"descriptor": {"model": model}}}}), "The pipeline"
+    )
+
+
+def _read_arrays(file: str | None) -> Weights:
+    if file is None:
+        return {}
+    try:
+        return read_stored(SHIPPED / file)
+    except (OSError, ValueError, zipfile.BadZipFile) as error:
+        raise DfrError(f"The arrays {file!r}, named under [files], cannot be read: {error}") from None

@@ -1,0 +1,111 @@
+"""Find and read pipeline files, and explain their mistakes."""
+
+import tomllib
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from dfr.errors import UsageError
+from dfr.pipeline.spec import PipelineSpec
+
+SHIPPED_PIPELINES = Path(str(files("dfr_pipelines")))
+FILE_IN_FOLDER = "pipeline.toml"
+
+
+def pipeline_names() -> list[str]:
+    return sorted(path.stem for path in SHIPPED_PIPELINES.glob("*.toml"))
+
+
+def find_pipeline(name: str | Path, folder: Path = Path()) -> Path:
+    """The file of a shipped name, of a path, or of a folder that `dfr fit` wrote."""
+    if isinstance(name, str) and name in pipeline_names():
+        return SHIPPED_PIPELINES / f"{name}.toml"
+    path = folder / Path(name).expanduser()
+    path = path / FILE_IN_FOLDER if path.is_dir() else path
+    if path.is_file():
+        return path.resolve()
+    if str(name).lower() in pipeline_names():
+        return find_pipeline(str(name).lower())
+    raise UsageError(
+        f"There is no pipeline {str(name)!r}. Give a .toml file, or one of: {', '.join(pipeline_names())}."
+    )
+
+
+def read_settings(path: Path, chain: tuple[Path, ...] = ()) -> dict[str, Any]:
+    if path in chain:
+        raise UsageError(f"{path} extends itself.")
+    try:
+        settings = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise UsageError(f"{path} is not TOML in UTF-8: {error}") from None
+    return resolve_settings(settings, path.parent, (*chain, path))
+
+
+def resolve_settings(
+    settings: Mapping[str, Any], folder: Path, chain: tuple[Path, ...] = ()
+) -> dict[str, Any]:
+    """The settings laid over those that they extend, with the files that lie in `folder` made absolute."""
+    own = dict(settings)
+    if isinstance(named := own.get("files"), Mapping):
+        own["files"] = {key: _beside(folder, file) for key, file in named.items()}
+    if (parent := own.pop("extends", None)) is None:
+        return own
+    return merged(read_settings(find_pipeline(str(parent), folder), chain), own)
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key; one that names another `method` replaces the old table."""
+    result = dict(base)
+    for key, value in changes.items():
+        old = result.get(key)
+        if (
+            isinstance(value, Mapping)
+            and isinstance(old, Mapping)
+            and value.get("method") in (None, old.get("method"))
+        ):
+            value = merged(old, value)
+        result[key] = value
+    return result
+
+
+def validate(settings: Mapping[str, Any], source: str) -> PipelineSpec:
+    try:
+        return PipelineSpec.model_validate(settings)
+    except ValidationError as error:
+        raise UsageError("\n".join(f"{source}: {_explain(mistake)}" for mistake in error.errors())) from None
+
+
+def _beside(folder: Path, file: Any) -> Any:
+    return str((folder / file).resolve()) if isinstance(file, str) and (folder / file).is_file() else file
+
+
+def _explain(mistake: Any) -> str:
+    keys, choices = _walk(mistake["loc"])
+    key, value, kind = ".".join(keys), mistake["input"], mistake["type"]
+    if kind == "extra_forbidden":
+        return f"{key} = {value!r} is not a setting. The choices there are: {', '.join(choices)}."
+    if kind == "union_tag_invalid":
+        return f"{key}.method = {value['method']!r} is unknown. The choices are: {mistake['ctx']['expected_tags']}."
+    if kind in ("missing", "union_tag_not_found"):
+        return f"{key}{'' if kind == 'missing' else '.method'} is missing."
+    return f"{key} = {value!r}: {mistake['msg']}."
+
+
+def _walk(location: tuple[str | int, ...]) -> tuple[list[str], list[str]]:
+    """The keys as the file has them, without the methods that pydantic inserts, and the last one's peers."""
+    keys: list[str] = []
+    choices: list[str] = []
+    kind: Any = PipelineSpec
+    for step in location:
+        members = [member for member in get_args(kind) if hasattr(member, "model_fields")]
+        if len(members) > 1:
+            kind = next(m for m in members if step in get_args(m.model_fields["method"].annotation))
+            continue
+        keys.append(str(step))
+        fields = getattr(kind, "model_fields", {})
+        choices = list(fields)
+        kind = fields[step].annotation if step in fields else next(iter(members), None)
+    return keys, choices

@@ -1,0 +1,64 @@
+"""The schema of a pipeline file."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+
+from dfr.pipeline.stages.base import Settings
+from dfr.pipeline.stages.descriptors import Gabor, Lbp
+from dfr.pipeline.stages.external import External
+from dfr.pipeline.stages.images import ImageStage, LiftedImage
+from dfr.pipeline.stages.neural import Onnx
+from dfr.pipeline.stages.projections import NoProjection, ProjectionStage
+from dfr.pipeline.stages.shapes import AlignedShape, ShapeStage
+from dfr.pipeline.stages.weighting import NoOcclusion, OcclusionStage
+
+DescriptorStage = Annotated[Lbp | Gabor | Onnx | External, Field(discriminator="method")]
+
+
+class PartSpec(Settings):
+    descriptor: DescriptorStage
+    projection: ProjectionStage = NoProjection()
+    occlusion: OcclusionStage = NoOcclusion()
+    metric: Literal["cosine", "l2", "hellinger"] = "cosine"
+    prior: NonNegativeFloat = 0.0
+    share: PositiveFloat = 1.0
+
+
+class AlignmentSpec(Settings):
+    """Detection and landmarks. `mesh` is Face Mesh alone."""
+
+    method: Literal["profile", "mesh"] = "profile"
+
+
+class Decision(Settings):
+    """What `dfr fit` calibrates: the threshold, and whether scores are levelled across poses."""
+
+    false_match_rate: Annotated[float, Field(gt=0, lt=0.5)] = 0.01
+    by_pose: bool = False
+
+
+class Files(Settings):
+    """Learned arrays: beside the pipeline file, or else among the shipped models."""
+
+    shape: str = "shape.npz"
+    alignment: str = "profile.npz"
+    arrays: str | None = None
+
+
+class PipelineSpec(Settings):
+    description: str = ""
+    files: Files = Files()
+    alignment: AlignmentSpec = AlignmentSpec()
+    shape: ShapeStage = AlignedShape()
+    image: ImageStage = LiftedImage()
+    parts: Annotated[dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9]*$")], PartSpec], Field(min_length=1)]
+    decision: Decision = Decision()
+
+    def stages(self) -> Iterator[tuple[str, Settings]]:
+        """Each stage, under the prefix of its learned arrays."""
+        yield from (("alignment", self.alignment), ("shape", self.shape), ("image", self.image))
+        for name, part in self.parts.items():
+            for role in ("descriptor", "projection", "occlusion"):
+                yield f"{name}.{role}", getattr(part, role)

@@ -1,0 +1,92 @@
+"""A part's `descriptor`: an image of the face to one vector per patch."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from dfr.features.blocks import Blocks, Layout
+from dfr.features.gabor import GaborBank
+from dfr.features.lbp import uniform_bins, uniform_lbp
+from dfr.geometry.lifting import Lifted
+from dfr.pipeline.stages.base import Count, Settings
+from dfr.weights import Weights
+
+Describe = Callable[[Lifted], np.ndarray]
+Radius = Annotated[float, Field(gt=0, le=32)]
+
+
+def grey(image: Lifted) -> np.ndarray:
+    return cv2.cvtColor(image.texture.astype(np.float32), cv2.COLOR_RGB2GRAY)
+
+
+class Descriptor(Settings):
+    @property
+    def layout(self) -> Layout:
+        raise NotImplementedError
+
+    def length(self, shape: tuple[int, int], learned: Weights) -> int:
+        """The values per patch, on an image of this height and width."""
+        raise NotImplementedError
+
+    def build(self, shape: tuple[int, int], learned: Weights) -> Describe:
+        raise NotImplementedError
+
+
+class BlockDescriptor(Descriptor):
+    blocks: tuple[Count, Count]  # rows and columns
+
+    @property
+    def layout(self) -> Blocks:  # type: ignore[override]
+        return Blocks(*self.blocks)
+
+
+class Lbp(BlockDescriptor):
+    """Histograms of uniform LBP, one per radius. `root` takes their square roots."""
+
+    method: Literal["lbp"]
+    neighbours: Annotated[int, Field(ge=4, le=24)] = 8
+    radii: Annotated[tuple[Radius, ...], Field(min_length=1)] = (1,)
+    root: bool = True
+
+    def length(self, shape: tuple[int, int], learned: Weights) -> int:
+        return len(self.radii) * uniform_bins(self.neighbours)
+
+    def build(self, shape: tuple[int, int], learned: Weights) -> Describe:
+        def describe(image: Lifted) -> np.ndarray:
+            codes = (uniform_lbp(grey(image), self.neighbours, radius) for radius in self.radii)
+            counts = np.hstack(
+                [self.layout.histograms(code, uniform_bins(self.neighbours)) for code in codes]
+            )
+            return np.sqrt(counts) if self.root else counts
+
+        return describe
+
+
+class Gabor(BlockDescriptor):
+    """Magnitudes at every `step` pixels, normalised across the bank and square-rooted."""
+
+    method: Literal["gabor"]
+    scales: Annotated[int, Field(ge=1, le=10)] = 5
+    orientations: Annotated[int, Field(ge=2, le=32, multiple_of=2)] = 8
+    step: Count = 2
+
+    def _per_block(self, shape: tuple[int, int]) -> list[int]:
+        return [max(1, side // (count * self.step)) for side, count in zip(shape, self.blocks, strict=True)]
+
+    def length(self, shape: tuple[int, int], learned: Weights) -> int:
+        return int(np.prod(self._per_block(shape))) * self.scales * self.orientations
+
+    def build(self, shape: tuple[int, int], learned: Weights) -> Describe:
+        rows, columns = np.multiply(self._per_block(shape), self.blocks).tolist()
+        frequencies = np.pi / 2 / np.sqrt(2) ** np.arange(self.scales)
+        bank = GaborBank(shape, (rows, columns), frequencies, self.orientations, 1.25 * np.pi)
+
+        def describe(image: Lifted) -> np.ndarray:
+            magnitudes = bank(np.sqrt(grey(image))).reshape(-1, rows, columns)
+            magnitudes /= magnitudes.sum(axis=0) + 1e-3
+            return self.layout.split(np.sqrt(magnitudes).transpose(1, 2, 0))
+
+        return describe

@@ -1,0 +1,79 @@
+"""The user's own descriptor: `module:function`, or a Python callable."""
+
+import hashlib
+import inspect
+import pkgutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import JsonValue, field_serializer
+
+from dfr.errors import DfrError
+from dfr.geometry.lifting import Lifted
+from dfr.pipeline.stages.base import Count
+from dfr.pipeline.stages.descriptors import BlockDescriptor, Describe
+from dfr.weights import Weights
+
+
+class External(BlockDescriptor):
+    """`function(images, masks, **options)` takes N × H × W × 3 RGB uint8 and N × H × W bool arrays.
+
+    It returns N × patches × length values, or N × length for one patch. A class is instead made once
+    per worker with the options, and its instance is called.
+    """
+
+    method: Literal["python"]
+    function: str | Callable[..., Any]
+    options: dict[str, JsonValue] = {}  # noqa: RUF012
+    blocks: tuple[Count, Count] = (1, 1)
+
+    @field_serializer("function", when_used="json")
+    def _name(self, function: str | Callable[..., Any]) -> str:
+        return function if isinstance(function, str) else f"{function.__module__}:{function.__qualname__}"
+
+    def _resolve(self) -> Callable[..., Any]:
+        if not isinstance(self.function, str):
+            return self.function
+        try:
+            return pkgutil.resolve_name(self.function)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise DfrError(
+                f"{self.function} cannot be imported ({error}). Install it, or set PYTHONPATH."
+            ) from error
+
+    def fetch(self, folder: Path) -> Weights:
+        """A digest of the code, so that an edit changes the fingerprint."""
+        function = self._resolve()
+        if isinstance(self.function, str):
+            # The whole module, as the function's helpers count too.
+            code = inspect.getsource(inspect.getmodule(function) or function).encode()
+        else:
+            from dask.tokenize import tokenize
+
+            code = tokenize(function).encode()
+            if inspect.isfunction(function) and inspect.getsourcefile(function):
+                code += b"".join(map(str.encode, inspect.findsource(function)[0]))
+        return {"digest": np.frombuffer(hashlib.sha256(code).digest(), np.uint8)}
+
+    def length(self, shape: tuple[int, int], learned: Weights) -> int:
+        noise = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+        return self.build(shape, learned)(
+            Lifted(noise, np.ones(shape, np.float32), np.zeros((*shape, 2)))
+        ).shape[1]
+
+    def build(self, shape: tuple[int, int], learned: Weights) -> Describe:
+        function, options, patches = self._resolve(), self.options, self.layout.patches
+        if inspect.isclass(function):
+            function, options = function(**options), {}
+
+        def describe(image: Lifted) -> np.ndarray:
+            vectors = np.asarray(function(image.texture[None], image.mask[None], **options), np.float32)
+            if vectors.shape[:-1] != (1, patches) and not (patches == 1 and vectors.shape[:-1] == (1,)):
+                raise DfrError(
+                    f"{self._name(self.function)} returned the shape {vectors.shape}, not (1, {patches}, length)."
+                )
+            return vectors.reshape(patches, -1)
+
+        return describe
