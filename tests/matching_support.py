@@ -3,9 +3,11 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 from dfr.matching.scoring import Calibration, Part, Patches, Scoring
 from dfr.matching.tiles import Signatures
+from dfr.store.arrays import write_store
 
 CALIBRATION = Calibration(
     yaw_edges=(-30, 30),
@@ -94,3 +96,11 @@ def _similarity(metric, a, b):
     if metric == "l2":
         return -math.dist(a, b)
     return -math.dist(*(np.sign(v) * np.sqrt(abs(v) / abs(v).sum()) for v in (a, b))) / math.sqrt(2)
+
+
+def random_store(path, count, scoring=COSINE, seed=0, people=None, fingerprint="random", **columns):
+    """Returns the store, and its signatures."""
+    signatures = random_signatures(scoring, count, seed, people)
+    subjects = np.arange(count) if people is None else people
+    table = pd.DataFrame({"subject": [f"p{person}" for person in subjects], "yaw": signatures.yaw, **columns})
+    return write_store(path, table, signatures.parts, scoring=scoring, fingerprint=fingerprint), signatures

@@ -1,0 +1,66 @@
+"""`dfr.match`."""
+
+import logging
+
+import numpy as np
+import xarray as xr
+
+from dfr import locations
+from dfr.datasets.where import select
+from dfr.errors import DfrError, UsageError
+from dfr.jobs.match import DENSE_BLOCK, run_match
+from dfr.jobs.match_plan import Plan
+from dfr.jobs.pool import check_options
+from dfr.status import Status
+from dfr.store.matches import open_matches
+from dfr.store.reading import Store
+
+
+def match(
+    probes: locations.Location | xr.Dataset,
+    gallery: locations.Location | xr.Dataset | None = None,
+    *,
+    out: locations.Location,
+    top_k: int = 10,
+    dense: bool = False,
+    where: str | None = None,
+    gallery_where: str | None = None,
+    limit: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    shared: bool = False,
+) -> xr.Dataset:
+    """Score every probe against every gallery face, or all pairs within one store. Calling it again resumes.
+
+    Returns `score(probe, rank)` and `index(probe, rank)`, or with `dense` the whole `score(probe, gallery)`.
+    `probe`, `gallery` and `index` are row numbers in the stores. `where` and `limit` select the probes,
+    and within one store the gallery too, unless `gallery_where` does.
+    """
+    check_options(workers, scheduler)
+    if top_k < 1:
+        raise UsageError(f"top_k must be at least 1, not {top_k}.")
+    ours = Store.of(probes)
+    theirs = ours if gallery is None else Store.of(gallery)
+    probe_rows = _rows(ours, where, limit)
+    gallery_rows = (
+        probe_rows if gallery is None and gallery_where is None else _rows(theirs, gallery_where, None)
+    )
+    plan = Plan.of(ours, theirs, probe_rows, gallery_rows, DENSE_BLOCK if dense else None)
+    url = locations.absolute(out)
+    if any(url.startswith(f"{store.url}/") for store in (ours, theirs)):
+        raise DfrError(f"{url} lies inside a signature store. Choose another output.")
+    run_match(plan, url, None if dense else top_k, workers, scheduler, shared=shared)
+    return open_matches(url)
+
+
+def _rows(store: Store, where: str | None, limit: int | None) -> np.ndarray:
+    rows = select(store, where, limit)
+    if not len(rows):
+        raise DfrError(
+            f"No row of {store.url} satisfies {where!r}." if where else f"{store.url} has no images."
+        )
+    if pending := np.count_nonzero(store.status[rows] == Status.PENDING):
+        logging.getLogger("dfr").warning(
+            f"{pending:,} images of {store.url} are not extracted yet, and match nothing."
+        )
+    return rows
