@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
+from scipy.special import ndtr, stdtrit
 
 REPLICATES = 400
 # Larger populations are dealt into this many groups, and whole groups are resampled.
@@ -11,9 +12,12 @@ MOST_UNITS = 64
 _Z = 1.959964
 
 
-def deal_people(person: np.ndarray, most: int = MOST_UNITS) -> np.ndarray:
-    """The resampling unit, from 0, of each of the person numbers given."""
-    return np.random.default_rng(0).permutation(person.max(initial=0) + 1)[person] % most
+def deal_people(person: np.ndarray, used: np.ndarray, most: int = MOST_UNITS) -> np.ndarray:
+    """Each image's resampling unit, from 0, dealt evenly among the people of the `used` images."""
+    people = np.flatnonzero(np.bincount(person[used]))
+    unit = np.zeros(person.max(initial=0) + 1, np.int16)
+    unit[np.random.default_rng(0).permutation(people)] = np.arange(len(people)) % most
+    return unit[person]
 
 
 def resampled_sums(
@@ -24,18 +28,25 @@ def resampled_sums(
     A trial between two units counts as often as both were drawn; one within a unit, as often as it was.
     """
     pair = first.astype(np.int64) * units + second
-    sums = np.bincount(cell.astype(np.int64) * units**2 + pair, values, cells * units**2)
-    return np.asarray(sparse.csr_array(sums.reshape(cells, units**2)) @ _pair_draws(units))
+    if cells * units**2 < 8 * len(pair):  # counting is quicker than the sparse constructor's sort
+        table = np.bincount(cell.astype(np.int64) * units**2 + pair, values, cells * units**2)
+        sums = sparse.csr_array(table.reshape(cells, units**2))
+    else:
+        sums = sparse.csr_array((values, (cell, pair)), shape=(cells, units**2))
+    return np.asarray(sums @ _pair_draws(units))
 
 
-def percentiles(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The 95% interval along the last axis, over the replicates that have a value."""
+def percentiles(replicates: np.ndarray, units: int) -> tuple[np.ndarray, np.ndarray]:
+    """The 95% interval along the last axis, over the replicates that have a value.
+
+    With few units plain percentiles are too narrow, so they are widened as Student's t would be.
+    """
+    spare = max(units - 1, 1)
+    tail = ndtr(np.sqrt(units / spare) * stdtrit(spare, 0.025))
     ordered = np.sort(replicates, axis=-1)
     last = np.maximum(np.isfinite(ordered).sum(axis=-1, keepdims=True) - 1, 0)
-    low, high = (
-        np.take_along_axis(ordered, np.rint(q * last).astype(int), -1)[..., 0] for q in (0.025, 0.975)
-    )
-    return low, high
+    low, high = (np.take_along_axis(ordered, np.rint(q * last).astype(int), -1) for q in (tail, 1 - tail))
+    return low[..., 0], high[..., 0]
 
 
 def wilson(events: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,1 +1,10 @@
-"""Plotly figures shared by the report, the dashboard and notebooks."""
+"""Plotly figures, shared by the report, the dashboard and notebooks.
+
+A function that takes `results` accepts one evaluation, or several by name to overlay.
+"""
+
+from dfr.plot.curves import cmc, det, open_set, roc, scores
+from dfr.plot.groups import by_pose, failures, heatmap, poses
+from dfr.plot.vector import save
+
+__all__ = ["by_pose", "cmc", "det", "failures", "heatmap", "open_set", "poses", "roc", "save", "scores"]

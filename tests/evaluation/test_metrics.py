@@ -98,7 +98,7 @@ def test_resampled_intervals_cover_the_truth_when_people_differ():
     for _ in range(100):
         errors = rng.random(len(person)) < rng.beta(1, 3, 40)[person]
         sums = resampling.resampled_sums(person, person, 1 * errors, np.ones(len(person)), units=40, cells=2)
-        low, high = resampling.percentiles(sums[1] / sums.sum(axis=0))
+        low, high = resampling.percentiles(sums[1] / sums.sum(axis=0), 40)
         resampled += low <= 0.25 <= high
         low, high = resampling.wilson(errors.sum(), np.array(len(person)))
         independent += low <= 0.25 <= high

@@ -1,0 +1,79 @@
+import logging
+import re
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+
+import dfr
+from dfr.cli import options
+
+HELP = "accuracy per pose of one run, or a table of several"
+
+_OPTIONS = ("pose", "yaw_edges", "pitch_edges", "absolute_yaw", "fmr", "fpir", "threshold", "by")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("stores", nargs="+", metavar="STORE", help="a store or a run's folder")
+    add_protocol(parser)
+    parser.add_argument(
+        "--out", metavar="DIR", help="write the report, or the tables and figures of several runs"
+    )
+    parser.add_argument("--fusion", choices=["vote", "score"], help="add the fusion of several runs")
+    group = parser.add_argument_group("groups and thresholds", argument_default=SUPPRESS)
+    group.add_argument(
+        "--pose", choices=["labelled", "estimated"], help="default: labelled, if every image is"
+    )
+    for angle in ("yaw", "pitch"):
+        group.add_argument(
+            f"--{angle}-edges", type=_angles, metavar="A,B,...", help="default: a bin every 15°"
+        )
+    group.add_argument("--absolute-yaw", action="store_true", help="count left and right together")
+    group.add_argument(
+        "--by", action="append", metavar="COLUMN", help="also give the rates per value of this"
+    )
+    point = group.add_mutually_exclusive_group()
+    point.add_argument(
+        "--fmr", type=_share, help="the false match rate that sets the threshold (default 1%%)"
+    )
+    point.add_argument("--threshold", type=float, help="the score from which a pair matches")
+    group.add_argument("--fpir", type=_share, help="the open-set false positive rate (default 10%%)")
+    options.add_selection(parser)
+    options.add_cluster(parser)
+    options.add_json(parser)
+    # Without this, argparse takes `-45,0,45` for an option.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
+
+
+def add_protocol(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--protocol",
+        metavar="NAME|FILE",
+        help="lfw, cfp-ff, cfp-fp, pointing04, multi-pie, frontal-gallery, all-pairs, a pairs file or a "
+        "protocol file (default: the one that suits the dataset)",
+    )
+
+
+def run(args: Namespace) -> None:
+    result = dfr.evaluate(
+        args.stores if len(args.stores) > 1 else args.stores[0],
+        **options.pick(args, "protocol", "out", "fusion", "where", "limit", "workers", "scheduler"),
+        **options.pick(args, *filter(args.__contains__, _OPTIONS)),
+    )
+    if args.json:
+        options.print_json(result.to_dict())
+    else:
+        print(result)
+    if args.out:
+        logging.getLogger("dfr").info("Wrote the results to %s", args.out)
+
+
+def _angles(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, re.split(r"[\s,;]+", text.replace("−", "-").replace("°", "").strip())))
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a list of angles such as -45,-15,15,45") from None
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a rate such as 0.001 or 0.1%") from None

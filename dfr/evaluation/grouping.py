@@ -1,0 +1,90 @@
+"""Trials sorted into groups by their images' poses or columns, and tied to people for resampling."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from dfr.errors import UsageError
+from dfr.evaluation.images import Images
+from dfr.evaluation.rates import COLUMNS, Sample
+from dfr.evaluation.resampling import deal_people
+from dfr.evaluation.trials import Trials
+
+HISTOGRAM_UNITS = 10
+
+
+def histogram_units(images: Images) -> np.ndarray:
+    """Each image's resampling unit in a histogram, where every unit costs memory."""
+    return deal_people(images.person, images.selected & (images.person >= 0), HISTOGRAM_UNITS)
+
+
+class Grouping:
+    def __init__(self, images: Images, trials: Trials) -> None:
+        self._images, self._trials = images, trials
+        used = np.zeros(len(images.person), bool)
+        used[trials.comparisons["probe"]] = used[trials.comparisons["reference"]] = True
+        if trials.searches is not None:
+            used[trials.searches["probe"]] = True
+        self._person = self._linked_people() if (images.person[used] < 0).any() else images.person
+        self._unit = histogram_units(images) if trials.is_histogram else deal_people(self._person, used)
+
+    def side(self, name: str) -> tuple[str, str]:
+        """The image of a trial that `name` speaks of, and its column."""
+        if self._trials.is_histogram and name not in (
+            "yaw",
+            "pitch",
+            "gallery_yaw",
+            *self._images.options.by,
+        ):
+            raise UsageError(f"these scores were gathered in histograms; evaluate again by {name!r}")
+        if name in COLUMNS:
+            raise UsageError(f"{name!r} is also a column of the results; ask for 'probe_{name}'")
+        if name in self._images.table:
+            return "probe", name
+        if name.startswith("gallery_"):
+            return "reference", name.removeprefix("gallery_")
+        return "probe", name.removeprefix("probe_")
+
+    def sample(self, table: pd.DataFrame, by: Sequence[str]) -> tuple[Sample, pd.DataFrame]:
+        """The trials in groups, and a table that names each group."""
+        probe = table["probe"].to_numpy()
+        reference = np.where(table["reference"] < 0, probe, table["reference"])
+        group, names = self._number({"probe": probe, "reference": reference}, by)
+        counts = table["count"].to_numpy(float) if "count" in table else np.ones(len(table))
+        first = self._unit[probe]
+        # A search, or a histogram's row, depends on many gallery people at once.
+        second = first if "count" in table or "rank" in table else self._unit[reference]
+        return Sample(group, counts, self._person[probe], first, second, int(self._unit.max()) + 1), names
+
+    def count_people(self, groups: pd.DataFrame, by: Sequence[str]) -> np.ndarray:
+        """The people among the images of each group's probe side, for histograms, which do not name them."""
+        by = [name for name in by if self.side(name)[0] == "probe"]
+        rows = np.flatnonzero(self._images.selected & (self._person >= 0))
+        group, names = self._number({"probe": rows}, by)
+        names["people"] = pd.Series(self._person[rows]).groupby(group).nunique()
+        return (groups.merge(names, "left", on=by) if by else names)["people"].to_numpy()
+
+    def _number(self, rows: dict[str, np.ndarray], by: Sequence[str]) -> tuple[np.ndarray, pd.DataFrame]:
+        if not by:
+            return np.zeros(len(rows["probe"]), np.int64), pd.DataFrame(index=[0])
+        numbers, tables = [], []
+        for name in by:
+            side, column = self.side(name)
+            number, names = self._images.groups(column)
+            numbers.append(number[rows[side]])
+            tables.append(names.add_prefix(name.removesuffix(column)))
+        sizes = [len(names) for names in tables]
+        group, used = pd.factorize(np.ravel_multi_index(numbers, sizes), sort=True)
+        parts = (
+            t.iloc[i].reset_index(drop=True)
+            for t, i in zip(tables, np.unravel_index(used, sizes), strict=True)
+        )
+        return group.astype(np.int64), pd.concat(parts, axis=1)
+
+    def _linked_people(self) -> np.ndarray:
+        """Unlabelled images are one person where mated pairs link them."""
+        person, table = self._images.person, self._trials.comparisons.query("mated")
+        links = sparse.coo_array((table["mated"], (table["probe"], table["reference"])), (len(person),) * 2)
+        return np.where(person < 0, person.max() + 1 + sparse.csgraph.connected_components(links)[1], person)

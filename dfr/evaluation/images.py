@@ -1,0 +1,136 @@
+"""A store's images as the evaluation sees them: people, poses and groups."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfr.errors import UsageError
+from dfr.evaluation.options import Options, bin_angles, pose_columns
+from dfr.status import Status
+
+MOST_GROUPS = 10_000
+# A numeric column with more values than this is cut into fifths.
+_MOST_NUMBERS = 30
+
+
+class Images:
+    """`table` has a row per row of the store. `selected` marks those that take part."""
+
+    def __init__(self, table: pd.DataFrame, options: Options, selected: np.ndarray | None = None) -> None:
+        self.table, self.options = table, options
+        self.status = table["status"].to_numpy()
+        self.selected = (self.status != Status.ERASED) & (True if selected is None else selected)
+        self.acquired = self.status == Status.OK
+        self.pose_columns = pose_columns(table, self.selected, options.pose)
+        self.yaw, self.pitch = (table[self.pose_columns[angle]].to_numpy() for angle in ("yaw", "pitch"))
+        self._groups: dict[str, tuple[np.ndarray, pd.DataFrame]] = {}
+
+    def with_status(self, status: np.ndarray) -> "Images":
+        """The same images as another run fared with them."""
+        images = Images(self.table.assign(status=status), self.options, self.selected)
+        images.person = self.person
+        return images
+
+    def under(self, options: Options) -> "Images":
+        images = Images(self.table, options, self.selected)
+        images.person = self.person
+        return images
+
+    @cached_property
+    def person(self) -> np.ndarray:
+        """A number per subject, in the order of their names, and -1 for an unlabelled image."""
+        subject = self.table["subject"]
+        return np.asarray(pd.factorize(subject.mask(subject == ""), sort=True)[0])
+
+    @cached_property
+    def turn(self) -> np.ndarray:
+        """How far from frontal the yaw is. An unknown pose counts as furthest."""
+        return np.nan_to_num(np.abs(self.yaw), nan=np.inf)
+
+    @property
+    def pose(self) -> dict[str, str]:
+        return {a: "estimated" if column == a else "labelled" for a, column in self.pose_columns.items()}
+
+    def groups(self, name: str) -> tuple[np.ndarray, pd.DataFrame]:
+        """Each image's group number under `yaw`, `pitch` or a column, and a table that names the groups."""
+        if name not in self._groups:
+            self._groups[name] = self._pose_bins(name) if name in self.pose_columns else self._values(name)
+        return self._groups[name]
+
+    def members(self, name: str, value: Any) -> np.ndarray:
+        """Which images are in the group that holds `value`. NaN or None names those without one."""
+        number, names = self.groups(name)
+        if name in self.pose_columns:
+            wanted = bin_angles(np.array([value], float), getattr(self.options, f"{name}_edges"))[0]
+        else:
+            wanted = np.flatnonzero(names[name].isna() if pd.isna(value) else names[name] == value)
+        return np.isin(number, wanted)
+
+    def name_rows(self, trials: pd.DataFrame) -> pd.DataFrame:
+        """Add the path, subject and yaw of each trial's `probe`, `reference` and `rival`."""
+        added = {}
+        for side in trials.columns.intersection(["probe", "reference", "rival"]):
+            rows = trials[side].to_numpy()
+            for name, column in (("path", "path"), ("subject", "subject"), ("yaw", self.pose_columns["yaw"])):
+                added[f"{side}_{name}"] = (
+                    self.table[column].iloc[rows].set_axis(trials.index).where(rows >= 0)
+                )
+        return trials.assign(**added)
+
+    def failures(self, limit: int | None = None) -> pd.DataFrame:
+        """The images without a signature, by row: `path`, `subject` and `cause`."""
+        rows = np.flatnonzero(self.selected & (self.status > Status.OK))[:limit]
+        causes = [Status(status).name.lower() for status in self.status[rows]]
+        return self.table.iloc[rows][["path", "subject"]].assign(cause=causes)
+
+    def summary(self) -> dict[str, Any]:
+        """Counts of images by outcome, and the error of the estimated yaw where labels give it."""
+        counts = np.bincount(self.status[self.selected], minlength=len(Status))
+        failures = {s.name.lower(): int(counts[s]) for s in Status if s > Status.OK and counts[s]}
+        summary: dict[str, Any] = {
+            "images": int(counts.sum()),
+            "acquired": int(counts[Status.OK]),
+            "failures": failures,
+            "people": int(np.count_nonzero(np.bincount(self.person[self.selected] + 1)[1:])),
+            "unlabelled": int((self.person[self.selected] < 0).sum()),
+        }
+        if "label_yaw" in self.table:
+            error = (self.table["yaw"] - self.table["label_yaw"])[self.selected].abs().dropna()
+            if len(error):
+                summary["mean_yaw_error"] = float(error.mean())
+        return summary
+
+    def pose_counts(self) -> pd.DataFrame:
+        """The number of images in each bin of yaw × pitch that has any."""
+        (yaw, yaws), (pitch, pitches) = self.groups("yaw"), self.groups("pitch")
+        counts = np.bincount((yaw.astype(int) * len(pitches) + pitch)[self.selected])
+        cells = np.flatnonzero(counts)
+        return pd.DataFrame(
+            {
+                "yaw": yaws["yaw"].to_numpy()[cells // len(pitches)],
+                "pitch": pitches["pitch"].to_numpy()[cells % len(pitches)],
+                "images": counts[cells],
+            }
+        )
+
+    def _pose_bins(self, name: str) -> tuple[np.ndarray, pd.DataFrame]:
+        angles = (
+            self.pitch if name == "pitch" else np.abs(self.yaw) if self.options.absolute_yaw else self.yaw
+        )
+        number, bins = bin_angles(angles, getattr(self.options, f"{name}_edges"))
+        return number, bins.set_axis([name, f"{name}_from", f"{name}_to"], axis=1)
+
+    def _values(self, name: str) -> tuple[np.ndarray, pd.DataFrame]:
+        if name not in self.table:
+            raise UsageError(f"there is no column {name!r}; choose from {', '.join(self.table.columns)}")
+        values = self.table[name].where(self.selected) if not self.selected.all() else self.table[name]
+        if pd.api.types.is_float_dtype(self.table[name]) and values.nunique() > _MOST_NUMBERS:
+            values = pd.qcut(values, 5, duplicates="drop").cat.rename_categories(str)
+        if name == "status":
+            values = values.map({status.value: status.name.lower() for status in Status})
+        number, names = pd.factorize(values, sort=True, use_na_sentinel=False)
+        if len(names) > MOST_GROUPS:
+            raise UsageError(f"{name!r} has {len(names):,} values, and at most {MOST_GROUPS:,} can be listed")
+        return number, pd.DataFrame({name: np.asarray(names)})

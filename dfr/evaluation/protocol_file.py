@@ -1,0 +1,102 @@
+"""Identification protocols: TOML files that choose the gallery, the probes and the people by column."""
+
+import tomllib
+from importlib.resources import files
+from pathlib import PurePath
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from dfr.datasets.where import select
+from dfr.errors import DfrError, UsageError
+from dfr.evaluation.images import Images
+from dfr.matching.people import Fusion
+
+_FOLDER = files("dfr.evaluation") / "protocol_files"
+BUILT_IN = sorted(PurePath(file.name).stem for file in _FOLDER.iterdir() if file.name.endswith(".toml"))
+
+
+class Split(NamedTuple):
+    """Store rows. The gallery is in the order of its people, each one's most frontal image first."""
+
+    gallery: np.ndarray
+    probes: np.ndarray
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class People(_Record):
+    train: str | None = None
+    dev: str | None = None
+    eval: str | None = None
+
+
+class ProtocolFile(_Record):
+    """Conditions are written as for `--where`. One that is left out takes every labelled image."""
+
+    name: str
+    description: str = ""
+    gallery: str | None = None
+    probes: str | None = None
+    enrol: Literal["all", "most-frontal"] = "all"
+    fuse: Fusion = "mean"
+    people: People = People()
+
+    @classmethod
+    def built_in(cls, name: str) -> "ProtocolFile":
+        return cls.parse((_FOLDER / f"{name}.toml").read_text("utf-8"), f"{name}.toml")
+
+    @classmethod
+    def parse(cls, text: str, file: str) -> "ProtocolFile":
+        try:
+            return cls.model_validate({"name": PurePath(file).stem, **tomllib.loads(text)})
+        except tomllib.TOMLDecodeError as error:
+            raise DfrError(f"{file} is not valid TOML: {error}.") from None
+        except ValidationError as error:
+            first = error.errors()[0]
+            keys = ", ".join((People if len(first["loc"]) > 1 else cls).model_fields)
+            cause = f"Choose a key from {keys}" if first["type"] == "extra_forbidden" else first["msg"]
+            raise DfrError(
+                f"{file}: {'.'.join(map(str, first['loc']))} = {first['input']!r}. {cause}."
+            ) from None
+
+    def splits(self, images: Images) -> dict[str, Split]:
+        """The `eval` split, and the `dev` split if there is one."""
+        labelled = images.selected & (images.person >= 0)
+        groups = {
+            key: labelled & self._rows(images, where) for key, where in self.people if where is not None
+        }
+        named = {key: np.unique(images.person[rows]) for key, rows in groups.items()}
+        people, counts = np.unique(np.concatenate([[], *named.values()]), return_counts=True)
+        if len(shared := people[counts > 1]):
+            both = " and ".join(key for key, members in named.items() if shared[0] in members)
+            subject = images.table["subject"].iloc[np.argmax(images.person == shared[0])]
+            raise DfrError(f"The protocol {self.name} puts {subject!r} in {both}. Keep their people apart.")
+        groups.setdefault("eval", labelled & ~np.isin(images.person, people))
+        return {key: self._split(images, rows, key) for key, rows in groups.items() if key != "train"}
+
+    def _split(self, images: Images, allowed: np.ndarray, key: str) -> Split:
+        gallery = np.flatnonzero(allowed & self._rows(images, self.gallery))
+        angle = np.hypot(images.turn[gallery], np.nan_to_num(images.pitch[gallery]))
+        gallery = gallery[np.lexsort((angle, ~images.acquired[gallery], images.person[gallery]))]
+        people, first = np.unique(images.person[gallery], return_index=True)
+        gallery = gallery[first] if self.enrol == "most-frontal" else gallery
+        probes = allowed & self._rows(images, self.probes)
+        probes[gallery] = False
+        among = f" among its {key} people" * (self.people != People())
+        if len(people) < 2:
+            raise DfrError(f"The protocol {self.name} needs two labelled people in its gallery{among}.")
+        if not np.isin(images.person[probes], people).any():
+            raise DfrError(f"The protocol {self.name} finds no second image of anyone in its gallery{among}.")
+        return Split(gallery, np.flatnonzero(probes))
+
+    def _rows(self, images: Images, where: str | None) -> np.ndarray:
+        rows = np.zeros(len(images.table), bool)
+        try:
+            rows[select(images.table, where)] = True
+        except UsageError as error:
+            raise DfrError(f"The protocol {self.name} does not fit these images. {error}") from None
+        return rows

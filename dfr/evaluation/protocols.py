@@ -1,0 +1,155 @@
+"""From stores and a protocol's name to evaluations."""
+
+import re
+from pathlib import PurePath
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from dfr import locations
+from dfr.datasets.where import select
+from dfr.errors import DfrError, UsageError
+from dfr.evaluation import protocol_file
+from dfr.evaluation.fusion import Rule
+from dfr.evaluation.identification import identify
+from dfr.evaluation.images import Images
+from dfr.evaluation.options import Options
+from dfr.evaluation.pairs_file import read_pairs
+from dfr.evaluation.protocol_file import ProtocolFile
+from dfr.evaluation.result import Evaluation
+from dfr.evaluation.runs import Run
+from dfr.evaluation.trials import Trials
+from dfr.evaluation.verification import all_pairs, verify
+from dfr.status import Status
+from dfr.store.reading import Store
+
+LISTED = ("lfw", "cfp-ff", "cfp-fp")
+BUILT_IN = (*LISTED, *protocol_file.BUILT_IN, "all-pairs")
+
+
+def protocols_for(store: Store) -> list[str]:
+    """The built-in protocols that suit a store's layout, the usual one first."""
+    own = [name for name in ("lfw", "cfp-fp", "cfp-ff") if name in store.pair_protocols]
+    own += [store.attrs["layout"]] * (store.attrs.get("layout") in protocol_file.BUILT_IN)
+    return [*own, "frontal-gallery", "all-pairs"]
+
+
+def check_protocol(protocol: str | None) -> None:
+    if protocol and protocol.lower() not in BUILT_IN and not locations.exists(locations.absolute(protocol)):
+        raise UsageError(f"The protocol is {protocol!r}. Give a file, or one of {', '.join(BUILT_IN)}.")
+
+
+def select_images(table: pd.DataFrame, options: Options, where: str | None, limit: int | None) -> Images:
+    selected = np.zeros(len(table), bool)
+    selected[select(table, where, limit)] = True
+    images = Images(table, options, selected)
+    if not images.selected.any():
+        raise DfrError(f"No image satisfies {where!r}." if where else "The store holds no images.")
+    for name in options.by:
+        images.groups(name if name in table else re.sub("^(gallery|probe)_", "", name))
+    return images
+
+
+def evaluate_runs(
+    runs: list[Run], images: Images, protocol: str | None, fusion: Rule | None = None, **cluster: Any
+) -> dict[str, Evaluation]:
+    """Each run's evaluation by name, then their fusion's. Without a protocol, the first that suits."""
+    if fusion and (fusion not in get_args(Rule) or len(runs) < 2):
+        raise UsageError(f"Fusion is {' or '.join(get_args(Rule))}, and needs two stores or more.")
+    check_protocol(protocol)
+    protocol = protocol or _usual_protocol(runs[0].store, images)
+    if not protocol and len(runs) > 1:
+        raise DfrError("Comparing runs needs two labelled people, one of them with two images.")
+    trials = _trials(protocol, runs, images, fusion, cluster) if protocol else [None]
+    statuses = [run.read("status", Status.ERASED) for run in runs]
+    facts = [describe(run, images, each) for run, each in zip(runs, trials, strict=False)]
+    if fusion:
+        name = {"vote": "majority vote", "score": "score fusion"}[fusion]
+        statuses.append(np.where((np.array(statuses) == Status.OK).any(axis=0), Status.OK, statuses[0]))
+        seen = [entry for each in facts for entry in each["seen_in_training"]]
+        facts.append(
+            {"name": name, "pipeline": name, "synthetic": facts[0]["synthetic"], "seen_in_training": seen}
+        )
+    return {
+        about["name"]: Evaluation(images.with_status(status), each, about)
+        for about, status, each in zip(facts, statuses, trials, strict=True)
+    }
+
+
+def describe(run: Run, images: Images, trials: Trials | None) -> dict[str, Any]:
+    store, table = run.store, images.table
+    marks = pd.Series(table["synthetic"].unique() if "synthetic" in table else []).astype(str).str.lower()
+    return {
+        "name": run.name,
+        "pipeline": store.attrs["pipeline"]["name"],
+        "fingerprint": store.attrs["fingerprint"],
+        "state": store.state,
+        "layout": store.attrs.get("layout"),
+        "synthetic": bool(marks.isin(["1", "1.0", "true", "yes"]).any()),
+        "seen_in_training": _seen_in_training(store, images, trials) if trials else [],
+        "calibrated_threshold": store.scoring.threshold,
+        "calibrated_fmr": store.scoring.false_match_rate,
+    }
+
+
+def _usual_protocol(store: Store, images: Images) -> str | None:
+    """The layout's protocol, unless too little of its dataset is here, as in a trial run."""
+    for name in protocols_for(store)[:-1]:
+        if name in LISTED:
+            pairs = store.pairs(name)
+            present = np.r_[images.selected, False][pairs[["first", "second"]]].all(axis=1)
+            if pairs["same"][present].nunique() == 2:
+                return name
+            continue
+        try:
+            ProtocolFile.built_in(name).splits(images)
+        except DfrError:
+            continue
+        return name
+    return None
+
+
+def _trials(protocol: str, runs: list[Run], images: Images, fusion: Rule | None, cluster: dict) -> list[Any]:
+    name = protocol.lower()
+    if name == "all-pairs":
+        return all_pairs(runs, images, fusion, **cluster)
+    if name in protocol_file.BUILT_IN:
+        return identify(ProtocolFile.built_in(name), runs, images, fusion, **cluster)
+    if name in LISTED:
+        pairs = (
+            runs[0]
+            .store.pairs(name)
+            .rename(columns={"first": "reference", "second": "probe", "same": "mated"})
+        )
+        return verify(name, pairs, runs, images, fusion)
+    url = locations.absolute(protocol)
+    if name.endswith(".toml"):
+        text = locations.read_bytes(url).decode("utf-8-sig", "replace")
+        return identify(ProtocolFile.parse(text, url), runs, images, fusion, **cluster)
+    return verify(PurePath(url).name, read_pairs(url, images), runs, images, fusion)
+
+
+def _seen_in_training(store: Store, images: Images, trials: Trials) -> list[dict[str, Any]]:
+    """The pipeline's training sets that these trials draw on. One that names no folds covers them all."""
+    layout, table = store.attrs.get("layout"), trials.comparisons
+    datasets = {layout} - {"folder", "manifest"} | {
+        source["url"] for source in store.attrs.get("sources", ())
+    }
+    tested = None
+    if layout == "pointing04":
+        subjects = images.table["subject"].iloc[table["probe"].unique()].unique()
+        tested = {int(number) for subject in subjects for number in re.findall(r"\d+", subject)}
+    elif trials.protocol in LISTED:
+        pairs = store.pairs(trials.protocol)
+        tested = set(
+            table["fold"]
+            if "fold" in table
+            else pairs["fold"][(pairs["first"] >= 0) & (pairs["second"] >= 0)]
+        )
+    return [
+        entry
+        for entry in store.attrs["pipeline"].get("trained_on", ())
+        if entry["dataset"] in datasets
+        and not (tested and entry.get("folds") and tested.isdisjoint(entry["folds"]))
+    ]

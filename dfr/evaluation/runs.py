@@ -1,0 +1,84 @@
+"""One or several stores, lined up on the images that they share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfr.errors import DfrError, UsageError
+from dfr.matching.tiles import Signatures
+from dfr.status import Status
+from dfr.store.reading import Store
+from dfr.store.schema import RUN_STORE
+
+_NOT_FOR_GROUPING = ("detail", "content_hash")
+
+
+@dataclass(frozen=True)
+class Run:
+    """A store, addressed by the first run's row numbers. `rows` maps those to its own; -1 if it lacks one."""
+
+    name: str
+    store: Store
+    rows: np.ndarray | None = None
+
+    def read(self, name: str, missing: Any) -> np.ndarray:
+        values = self.store.read(name)
+        return values if self.rows is None else np.where(self.rows >= 0, values[self.rows], missing)
+
+    def signatures(self, rows: np.ndarray) -> Signatures:
+        own = rows if self.rows is None else self.rows[rows]
+        return Signatures(self.store.signatures(own), self.store.read("yaw", own))
+
+
+def line_up(stores: Sequence[Any] | Mapping[str, Any]) -> tuple[list[Run], pd.DataFrame]:
+    """The runs, and one table of images for all. An image that any run lacks has the status ERASED."""
+    opened = [Store.of(store) for store in (stores.values() if isinstance(stores, Mapping) else stores)]
+    if not opened:
+        raise UsageError("Give at least one store.")
+    for store in opened:
+        if pending := store.counts().get("pending"):
+            raise DfrError(
+                f"{store.url} is unfinished: {pending:,} images are pending. Run the extraction again."
+            )
+    names = list(stores) if isinstance(stores, Mapping) else _names(opened)
+    table = image_table(opened[0])
+    runs = [Run(names[0], opened[0])]
+    for name, store in zip(names[1:], opened[1:], strict=True):
+        runs.append(run := Run(name, store, _rows_by_path(opened[0], store)))
+        status = run.read("status", Status.ERASED)
+        table.loc[status == Status.ERASED, "status"] = Status.ERASED.value
+        differs = (run.read("subject", "") != table["subject"]) & (table["status"] != Status.ERASED)
+        if differs.any():
+            raise DfrError(f"{names[0]} and {name} give {table['path'][differs].iloc[0]} different subjects.")
+        table = table.fillna({angle: pd.Series(run.read(angle, np.nan)) for angle in ("yaw", "pitch")})
+    if len(runs) > 1 and (table["status"] == Status.ERASED).all():
+        raise DfrError("These runs share no image. Runs are compared on files with the same paths.")
+    return runs, table
+
+
+def image_table(store: Store) -> pd.DataFrame:
+    """The columns that trials can be selected and grouped by. Each is converted before the next is read."""
+    names = (name for name in store.columns if name not in _NOT_FOR_GROUPING)
+    return pd.DataFrame({name: pd.Series(store.read(name)) for name in names}, copy=False)
+
+
+def _names(stores: list[Store]) -> list[str]:
+    paths = [PurePosixPath(store.url.replace("\\", "/").removesuffix(f"/{RUN_STORE}")) for store in stores]
+    pipelines = [store.attrs["pipeline"]["name"] for store in stores]
+    for names in (pipelines, [path.name.removesuffix(".zarr") for path in paths], list(map(str, paths))):
+        if len(set(names)) == len(names):
+            return names
+    raise UsageError("The same store is given twice.")
+
+
+def _rows_by_path(first: Store, other: Store) -> np.ndarray:
+    def keys(store: Store) -> pd.MultiIndex:
+        paths = pd.Series(store.read("path"))
+        # Two sources of one store may hold the same path.
+        return pd.MultiIndex.from_arrays([paths, paths.groupby(paths).cumcount()])
+
+    return np.asarray(keys(other).get_indexer(keys(first)))

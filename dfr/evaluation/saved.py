@@ -1,0 +1,63 @@
+"""The files that an evaluation leaves in a folder, and reading its trials back."""
+
+import io
+import json
+from typing import Any
+
+import pandas as pd
+
+from dfr import locations
+from dfr.errors import DfrError
+from dfr.evaluation.trials import TABLES, Trials
+
+REPORT_JSON, REPORT_HTML, REQUEST = "report.json", "report.html", "trials/request.json"
+# In the order of removal: the report marks the others as dfr's.
+FILES = (REQUEST, *(f"trials/{name}.parquet" for name in TABLES), REPORT_HTML, REPORT_JSON)
+
+
+def check_free(folder: str, names: tuple[str, ...], marker: str) -> None:
+    """Refuse to replace files unless `marker`, a JSON report beside them, shows that dfr wrote them."""
+    if locations.exists(folder) and not locations.is_folder(folder):
+        raise DfrError(f"{folder} is a file. Give a folder for the report.")
+    taken = [name for name in names if locations.exists(locations.join(folder, name))]
+    if taken and "dfr_version" not in (read_json(folder, marker) or {}):
+        raise DfrError(f"{folder} holds a {taken[-1]} that dfr did not write. Choose another output.")
+
+
+def write_files(folder: str, files: dict[str, bytes], *, private: bool) -> None:
+    for name, data in files.items():
+        locations.write_bytes(locations.join(folder, name), data, private=private)
+
+
+def remove_files(folder: str) -> None:
+    """Also removes what a killed writer left half done."""
+    for name in FILES:
+        url = locations.join(folder, name)
+        parent, stem = locations.parent(url), name.rpartition("/")[2]
+        for child in locations.children(parent):
+            if child == stem or (child.startswith(f"{stem}.") and child.endswith(locations.PARTIAL)):
+                locations.remove(locations.join(parent, child))
+
+
+def json_bytes(value: Any) -> bytes:
+    return json.dumps(value, indent=1, allow_nan=False, ensure_ascii=False).encode() + b"\n"
+
+
+def read_json(folder: str, name: str) -> dict[str, Any] | None:
+    try:
+        value = json.loads(locations.read_bytes(locations.join(folder, name)))
+    except (OSError, ValueError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def read_trials(folder: str, request: dict[str, Any]) -> Trials | None:
+    if request["trials"] is None:
+        return None
+    tables = {
+        name.removesuffix(".parquet"): pd.read_parquet(
+            io.BytesIO(locations.read_bytes(f"{folder}/trials/{name}"))
+        )
+        for name in request["tables"]
+    }
+    return Trials(**request["trials"], **tables)

@@ -1,0 +1,23 @@
+"""CSV in which users' text stays text."""
+
+import pandas as pd
+
+# A plain negative number is no formula, and stays as it is.
+_FORMULA = r"(?s)\s*(?:[=+@\t\r].*|-.*[^\d.].*)"
+
+
+def defused(table: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before any text that a spreadsheet would run as a formula, such as `=1+1`."""
+
+    def defuse(column: pd.Series) -> pd.Series:
+        if pd.api.types.is_numeric_dtype(column):
+            return column
+        text = column.astype("string")
+        return text.mask(text.str.fullmatch(_FORMULA, na=False), "'" + text)
+
+    return table.apply(defuse).set_axis(defuse(pd.Series(table.columns.astype(str))).tolist(), axis=1)
+
+
+def csv_bytes(table: pd.DataFrame, *, header: bool = True) -> bytes:
+    # With both characters in the line ending, a cell that holds either gets quotes.
+    return defused(table).to_csv(index=False, header=header, lineterminator="\r\n").encode()

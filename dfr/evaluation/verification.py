@@ -1,0 +1,134 @@
+"""Protocols that list their pairs, and the one that takes them all."""
+
+import numpy as np
+import pandas as pd
+
+from dfr.errors import DfrError, UsageError
+from dfr.evaluation.fusion import Rule, Scale, fuse
+from dfr.evaluation.grouping import histogram_units
+from dfr.evaluation.images import Images
+from dfr.evaluation.metrics import fold_thresholds
+from dfr.evaluation.runs import Run
+from dfr.evaluation.trials import MOST_PAIRS, Trials, comparison_table
+from dfr.matching.blocks import BlockPair, spans, value_count
+from dfr.matching.tiles import score_pairs
+from dfr.status import Status
+
+_SLICE_VALUES = 2_000_000
+_HISTOGRAM_CELLS = 24_000_000
+_FEWEST_BINS, _MOST_BINS = 250, 2000
+
+
+def verify(
+    name: str, pairs: pd.DataFrame, runs: list[Run], images: Images, fusion: Rule | None
+) -> list[Trials]:
+    """Score `reference` and `probe` rows, with `mated` and perhaps `fold`. Row -1 is not in the store."""
+    ends = pairs[["reference", "probe"]].to_numpy()
+    usable = (np.r_[images.selected, False][ends]).all(axis=1) & (ends[:, 0] != ends[:, 1])
+    notes = []
+    if not usable.all():
+        notes.append(
+            f"Incomplete: {np.sum(~usable):,} of the protocol's {len(pairs):,} pairs are left out, "
+            "because an image is absent, erased, not selected or paired with itself."
+        )
+    pairs = pairs[usable]
+    if pairs["mated"].nunique() < 2:
+        raise DfrError(f"The protocol {name} needs both mated and non-mated pairs among these images.")
+    if "fold" in pairs and pairs["fold"].nunique() < 2:
+        pairs = pairs.drop(columns="fold")
+    scores = [_score_listed(run, pairs["probe"].to_numpy(), pairs["reference"].to_numpy()) for run in runs]
+    return _with_fusion(name, pairs, scores, runs, fusion, notes)
+
+
+def all_pairs(runs: list[Run], images: Images, fusion: Rule | None, **cluster: object) -> list[Trials]:
+    """Every two labelled images: once, or in both orders where a scorer is not symmetric."""
+    rows = np.flatnonzero(images.selected & (images.person >= 0))
+    if not 2 <= len(np.unique(images.person[rows])) < len(rows):
+        raise DfrError("The protocol all-pairs needs two labelled people, one of them with two images.")
+    symmetric = all(run.store.scoring.symmetric for run in runs)
+    if len(rows) * (len(rows) - 1) // (1 + symmetric) > MOST_PAIRS:
+        if fusion:
+            raise UsageError(f"Fusion needs single scores, and all-pairs keeps only up to {MOST_PAIRS:,}.")
+        return [_histogram(run, images, rows, cluster) for run in runs]
+    reference, probe = (
+        np.triu_indices(len(rows), 1) if symmetric else np.nonzero(~np.eye(len(rows), dtype=bool))
+    )
+    scores = []
+    for run in runs:
+        signatures = run.signatures(rows)
+        scores.append(
+            BlockPair(run.store.scoring, signatures, signatures, rows, rows).dense()[probe, reference]
+        )
+    mated = images.person[rows[probe]] == images.person[rows[reference]]
+    pairs = pd.DataFrame({"probe": rows[probe], "reference": rows[reference], "mated": mated})
+    return _with_fusion("all-pairs", pairs, scores, runs, fusion, [])
+
+
+def _score_listed(run: Run, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
+    rows, places = np.unique(np.r_[probes, references], return_inverse=True)
+    signatures, scoring, (ours, theirs) = run.signatures(rows), run.store.scoring, places.reshape(2, -1)
+    slices = spans(len(probes), max(_SLICE_VALUES // value_count(scoring), 1))
+    return np.concatenate([score_pairs(scoring, signatures[ours[s]], signatures[theirs[s]]) for s in slices])
+
+
+def _with_fusion(
+    name: str,
+    pairs: pd.DataFrame,
+    scores: list[np.ndarray],
+    runs: list[Run],
+    fusion: Rule | None,
+    notes: list[str],
+) -> list[Trials]:
+    probe, reference, mated = (pairs[column].to_numpy() for column in ("probe", "reference", "mated"))
+    # CFP's profile stays the probe, whatever its estimated yaw.
+    unordered = all(run.store.scoring.symmetric for run in runs) and name != "cfp-fp"
+
+    def thresholds(score: np.ndarray) -> np.ndarray | None:
+        return fold_thresholds(score, mated, pairs["fold"]) if "fold" in pairs else None
+
+    scored = [(score, thresholds(score)) for score in scores]
+    if fusion:
+        by_fold = fusion == "vote" and "fold" in pairs  # each run decides at its own threshold
+        scales = (Scale.of(run, probe, reference) for run in runs)
+        scaled = [
+            scale(score, cut if by_fold else None) for scale, (score, cut) in zip(scales, scored, strict=True)
+        ]
+        fused = fuse(fusion, scaled)
+        scored.append((fused, np.zeros(len(fused)) if by_fold else thresholds(fused)))
+    trials = []
+    for score, cut in scored:
+        folds = {} if cut is None else {"fold": pairs["fold"].to_numpy(), "threshold": cut}
+        table = comparison_table(probe, reference, mated, score, **folds)
+        trials.append(Trials(name, table, unordered=unordered, notes=notes))
+    return trials
+
+
+def _histogram(run: Run, images: Images, rows: np.ndarray, cluster: dict) -> Trials:
+    """Images that agree in everything that rates are grouped by count together, under one of their rows."""
+    from dfr.jobs.matching import histograms  # numba is slow to import, and small sets do without
+
+    yaw, *others = (images.groups(name)[0] for name in ("yaw", "pitch", *images.options.by))
+    acquired = run.read("status", Status.ERASED) == Status.OK
+    (probe_group, probes), (gallery_group, references) = (
+        _strata(rows, keys) for keys in ([yaw, *others, acquired, histogram_units(images)], [yaw, acquired])
+    )
+    bins = min(_HISTOGRAM_CELLS // (2 * len(probes) * len(references)), _MOST_BINS)
+    if bins < _FEWEST_BINS:
+        raise UsageError(
+            "All pairs of so many images cannot be split so finely. Use wider bins or fewer columns."
+        )
+    own = rows if run.rows is None else run.rows[rows]
+    labels = probe_group, gallery_group, images.person[rows], images.turn[rows]
+    counts, edges = histograms(run.store, *labels, rows=own, bins=bins, **cluster)
+    probe, reference, mated, slot = cells = np.nonzero(counts)
+    score = np.r_[-np.inf, edges][slot]
+    table = comparison_table(probes[probe], references[reference], mated, score, count=counts[cells])
+    return Trials(
+        "all-pairs", table, notes=[f"Scores are counted in {bins:,} bins, and thresholds lie on their edges."]
+    )
+
+
+def _strata(rows: np.ndarray, keys: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's number among the distinct combinations of keys, and the first row of each."""
+    number = pd.Series(rows).groupby([key[rows] for key in keys]).ngroup().to_numpy()
+    return number, rows[np.unique(number, return_index=True)[1]]

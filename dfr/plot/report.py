@@ -1,0 +1,112 @@
+"""`report.html`: one file that needs no network and holds no photo."""
+
+from importlib.resources import files
+from typing import NamedTuple
+
+import jinja2
+import pandas as pd
+import plotly.graph_objects as go
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from dfr import __version__, plot
+from dfr.evaluation import summary
+from dfr.evaluation.neighbours import closest_pairs, run_matches
+from dfr.evaluation.result import Evaluation
+from dfr.store.reading import Store
+
+_LISTED = 200
+_MOST_BARS = 40
+
+
+class _Panel(NamedTuple):
+    title: str
+    body: Markup
+    wide: bool = False
+    caption: str = ""
+
+
+def render_report(result: Evaluation, store: Store) -> str:
+    sections: dict[str, list[_Panel]] = {}
+    if result.protocol:
+        sections |= {"Accuracy per pose": _accuracy(result), "Verification": _verification(result)}
+        if result.trials.searches is not None:
+            curves = {"Cumulative match": plot.cmc(result), "Open-set search": plot.open_set(result)}
+            sections["Identification"] = [_panel(title, figure) for title, figure in curves.items()]
+    else:
+        sections["Matches"] = _closest_pairs(store)
+    sections["Images"] = _images(result)
+    template = (files("dfr.plot") / "report.html").read_text("utf-8")
+    return (
+        jinja2.Environment(autoescape=True)
+        .from_string(template)
+        .render(
+            title=summary.title(result),
+            outcome=summary.outcome_text(result.images.summary()),
+            notes=result.notes,
+            headlines=summary.key_figures(result),
+            sections=sections,
+            footnote=summary.FOOTNOTE if result.protocol else "",
+            plotly=Markup(get_plotlyjs()),
+            version=__version__,
+            fingerprint=result.about["fingerprint"],
+        )
+    )
+
+
+def _accuracy(result: Evaluation) -> list[_Panel]:
+    label, tables = summary.metric_label(result, result.main_metric), result.breakdowns
+    caption = "Whiskers are 95% intervals that resample people. Hatched bars rest on too few counts."
+    panels = [_panel(f"{label} by yaw", plot.by_pose(result, rates=tables["yaw"]), True, caption)]
+    for rows, title, key in (
+        ("pitch", "yaw and pitch", "yaw,pitch"),
+        ("gallery_yaw", "probe and gallery yaw", "gallery_yaw,yaw"),
+    ):
+        panels.append(_panel(f"{label} by {title} (%)", plot.heatmap(result, rows=rows, rates=tables[key])))
+    panels.append(_panel("Rates by yaw", summary.group_table(result, tables["yaw"], "yaw"), True))
+    for by in result.options.by:
+        table = summary.group_table(result, tables[by], by)
+        if len(table) <= _MOST_BARS:
+            panels.append(_panel(f"{label} by {by}", plot.by_pose(result, by=by, rates=tables[by]), True))
+        panels.append(_panel(f"Rates by {by}", table, True))
+    return panels
+
+
+def _verification(result: Evaluation) -> list[_Panel]:
+    caption = "The dot marks the threshold. A pair without a face scores lowest."
+    return [
+        _panel("ROC", plot.roc(result, threshold=result.threshold), caption=caption),
+        _panel("DET", plot.det(result, threshold=result.threshold)),
+        _panel("Scores", plot.scores(result)),
+        _panel("All figures", summary.headline_table(result)),
+        _panel("Operating points", summary.operating_table(result), True),
+    ]
+
+
+def _closest_pairs(store: Store) -> list[_Panel]:
+    matches = run_matches(store)
+    if matches is None:
+        return [_Panel("Closest pairs", Markup("<p>None yet: <code>dfr run</code> finds them.</p>"), True)]
+    return [_panel("Closest pairs", closest_pairs(store, matches, _LISTED).set_index("image"), True)]
+
+
+def _images(result: Evaluation) -> list[_Panel]:
+    panels = [_panel("Pose distribution", plot.poses(result))]
+    failed = result.images.failures(_LISTED)
+    if failed.empty:
+        return [*panels, _Panel("Failures by cause", Markup("<p>None: every image has a signature.</p>"))]
+    caption = f"The first {_LISTED}; `dfr export table` has them all." * (len(failed) == _LISTED)
+    panels.append(_panel("Failures by cause", plot.failures(result)))
+    return [*panels, _panel("Failed images", failed.set_index("path"), True, caption)]
+
+
+def _panel(title: str, content: go.Figure | pd.DataFrame, wide: bool = False, caption: str = "") -> _Panel:
+    if isinstance(content, go.Figure):
+        config = {"displaylogo": False, "responsive": True, "toImageButtonOptions": {"format": "svg"}}
+        html = content.to_html(
+            config, include_plotlyjs=False, full_html=False, div_id=f"figure-{title.encode().hex()}"
+        )
+    else:
+        table = content.rename_axis(index=None, columns=content.index.name)
+        html = f'<div class="table">{table.to_html(border=0)}</div>'
+    return _Panel(title, Markup(html), wide, caption)

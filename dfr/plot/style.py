@@ -1,0 +1,54 @@
+"""The look that all figures share."""
+
+from collections.abc import Iterator, Mapping
+from html import escape
+from itertools import cycle
+from typing import Any
+
+import plotly.graph_objects as go
+
+from dfr.evaluation.result import Evaluation
+
+Results = Evaluation | Mapping[str, Evaluation]
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333")
+BLUE, RED = COLOURS[:2]
+INK, GRID = "#24303c", "#e6eaee"
+
+_AXIS = {
+    "gridcolor": GRID,
+    "linecolor": "#aab4be",
+    "zeroline": False,
+    "automargin": True,
+    "title": {"standoff": 8},
+}
+_TEMPLATE = go.layout.Template(
+    layout={
+        "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "colorway": COLOURS,
+        "xaxis": _AXIS,
+        "yaxis": _AXIS,
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+    }
+)
+
+
+def figure(x: str = "", y: str = "", **layout: Any) -> go.Figure:
+    base = {"template": _TEMPLATE, "height": 360, "margin": {"l": 10, "r": 16, "t": 28, "b": 10}}
+    return go.Figure(layout=base).update_layout(xaxis_title=text(x), yaxis_title=text(y), **layout)
+
+
+def text(value: object) -> str:
+    """Plotly reads some HTML in labels, so names are escaped to show as typed."""
+    return escape(str(value), quote=False)
+
+
+def each(results: Results) -> Iterator[tuple[str, Evaluation, dict[str, str]]]:
+    """Each result with its name and its line's style."""
+    named = {results.about["pipeline"]: results} if isinstance(results, Evaluation) else results
+    styles = cycle({"color": colour, "dash": dash} for dash in ("solid", "dash", "dot") for colour in COLOURS)
+    for (name, result), line in zip(named.items(), styles, strict=False):
+        yield text(name), result, line

@@ -1,0 +1,130 @@
+"""Accuracy under a protocol, per pose."""
+
+import io
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dfr import locations, plot
+from dfr.errors import DfrError, UsageError
+from dfr.evaluation import saved
+from dfr.evaluation.comparison import Comparison
+from dfr.evaluation.fusion import Rule
+from dfr.evaluation.options import Options
+from dfr.evaluation.protocols import BUILT_IN, check_protocol, evaluate_runs, select_images
+from dfr.evaluation.result import Evaluation
+from dfr.evaluation.runs import line_up
+from dfr.evaluation.spreadsheets import csv_bytes
+from dfr.plot.report import render_report
+from dfr.store.reading import Store
+
+_FIGURES = {"yaw": plot.by_pose, "roc": plot.roc, "det": plot.det, "cmc": plot.cmc, "open-set": plot.open_set}
+_COMPARISON_FILES = (
+    *(f"comparison-{name}.{suffix}" for name in _FIGURES for suffix in ("pdf", "svg")),
+    *("comparison-rates.csv", "comparison.csv", "comparison.tex", "comparison.json"),
+)
+
+
+def evaluate(
+    store: Any,
+    protocol: locations.Location | None = None,
+    *,
+    out: locations.Location | None = None,
+    fusion: Rule | None = None,
+    where: str | None = None,
+    limit: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> Any:
+    """Evaluate a store or a run's folder, and return an `Evaluation`.
+
+    A list of stores, or a dict of them by name, gives a `Comparison` on the images that they share,
+    and `fusion` ("vote" or "score") adds their fusion to it. `protocol` is a name, a pairs file or a
+    protocol file; the default suits the store's layout. `out` is a folder for the report.
+
+    `options` are `pose` ("labelled" or "estimated"), `yaw_edges`, `pitch_edges`, `absolute_yaw`,
+    `fmr`, `fpir`, `threshold`, and `by`, the columns that the report breaks the rates down by.
+    """
+    if unknown := options.keys() - vars(Options()).keys():
+        raise UsageError(f"There is no option {unknown.pop()!r}. Choose from {', '.join(vars(Options()))}.")
+    chosen, protocol = Options(**options), None if protocol is None else os.fspath(protocol)
+    several = isinstance(store, list | tuple | dict)
+    check_protocol(protocol)
+    folder = None if out is None else locations.absolute(out)
+    if folder:
+        names = _COMPARISON_FILES if several else saved.FILES
+        saved.check_free(folder, names, marker=names[-1])
+    stores: Sequence[Any] | Mapping[str, Any] = store if several else [store]
+    runs, table = line_up(stores)
+    images = select_images(table, chosen, where, limit)
+    results = evaluate_runs(runs, images, protocol, fusion, workers=workers, scheduler=scheduler)
+    if several:
+        comparison = Comparison(results)
+        if folder:
+            _write_comparison(comparison, folder)
+        return comparison
+    (result,) = results.values()
+    if folder:
+        _write_report(result, runs[0].store, folder, {"protocol": protocol, "where": where, "limit": limit})
+    return result
+
+
+def refresh_reports(folder: locations.Location) -> None:
+    """After rows were erased: delete a run's reports, and write them again where that names no one."""
+    folder = locations.absolute(folder)
+    if "dfr_version" not in (saved.read_json(folder, saved.REPORT_JSON) or {}):
+        return
+    request = saved.read_json(folder, saved.REQUEST)
+    saved.remove_files(folder)
+    try:
+        # A condition or a file of the user's may spell out the very name that was erased.
+        if not request or request["where"] or request["protocol"] not in (None, *BUILT_IN):
+            raise DfrError("It used a condition or a protocol of your own.")
+        evaluate(folder, request["protocol"], out=folder, limit=request["limit"], **request["options"])
+    except DfrError as error:
+        logging.getLogger("dfr").warning(
+            "The report was deleted, and `dfr evaluate --out` makes a new one. %s", error
+        )
+
+
+def _write_report(result: Evaluation, store: Store, folder: str, request: dict[str, Any]) -> None:
+    tables = result.trials.files() if result.protocol else {}
+    request |= {
+        "options": vars(result.options),
+        "about": result.about,
+        "trials": result.trials.facts() if result.protocol else None,
+        "tables": list(tables),
+    }
+    files = {
+        saved.REPORT_JSON: saved.json_bytes(result.to_dict()),
+        saved.REPORT_HTML: render_report(result, store).encode(),
+        **{f"trials/{name}": data for name, data in tables.items()},
+        saved.REQUEST: saved.json_bytes(request),  # last: it says that the tables are whole
+    }
+    saved.remove_files(folder)
+    saved.write_files(folder, files, private=_is_private(store))
+
+
+def _write_comparison(comparison: Comparison, folder: str) -> None:
+    files = {
+        "comparison.json": saved.json_bytes(comparison.to_dict()),
+        "comparison.csv": comparison.to_csv().encode(),
+        "comparison.tex": comparison.to_latex().encode(),
+        "comparison-rates.csv": csv_bytes(comparison.rates("yaw")),
+    }
+    for name, draw in _FIGURES.items():
+        if name not in ("cmc", "open-set") or comparison.first.trials.searches is not None:
+            figure = draw(comparison)  # type: ignore[operator]
+            for suffix in ("pdf", "svg"):
+                plot.save(figure, buffer := io.BytesIO(), format=suffix)
+                files[f"comparison-{name}.{suffix}"] = buffer.getvalue()
+    for name in set(_COMPARISON_FILES) - set(files):
+        locations.remove(locations.join(folder, name))
+    saved.write_files(folder, files, private=True)
+
+
+def _is_private(store: Store) -> bool:
+    """Reports name people, so others may read them only if they may read the store."""
+    return locations.is_remote(store.url) or not os.stat(store.url).st_mode & 0o044  # noqa: PTH116
