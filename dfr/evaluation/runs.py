@@ -40,7 +40,7 @@ def line_up(stores: Sequence[Any] | Mapping[str, Any]) -> tuple[list[Run], pd.Da
     if not opened:
         raise UsageError("Give at least one store.")
     for store in opened:
-        if pending := store.counts().get("pending"):
+        if pending := np.count_nonzero(store.status == Status.PENDING):
             raise DfrError(
                 f"{store.url} is unfinished: {pending:,} images are pending. Run the extraction again."
             )
