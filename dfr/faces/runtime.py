@@ -11,8 +11,8 @@ import numpy as np
 # OpenVINO reports its own import through this package, and uses a stub when it is absent.
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
-import openvino
-from openvino import opset13 as ops
+import openvino  # noqa: E402
+from openvino import opset13 as ops  # noqa: E402
 
 __all__ = ["Network", "core", "openvino", "ops", "read_model"]
 

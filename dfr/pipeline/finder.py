@@ -21,7 +21,7 @@ _REGION_SIZE = 224
 
 
 class Found(NamedTuple):
-    photo: Photo
+    photo_size: tuple[int, int]
     region: Region
     box: np.ndarray
     fit: Fit
@@ -66,7 +66,7 @@ class FaceFinder:
         region = surroundings(photo, window)
         fit, confidence = self._aligner(region, window)
         return Found(
-            photo, region, window.box, fit, self._model.markup.seen(fit)[:, :2], confidence, face_count
+            photo.size, region, window.box, fit, self._model.markup.seen(fit)[:, :2], confidence, face_count
         )
 
     def _in_box(self, photo: Photo, box: np.ndarray) -> Found:
@@ -97,7 +97,7 @@ class FaceFinder:
         if not confidence >= MIN_CONFIDENCE or abs(fit.camera.turn) > 120:
             raise ImageError(Status.INVALID_LANDMARKS, "the points do not form a face in the 68-point order")
         box = np.concatenate([landmarks.min(axis=0), landmarks.max(axis=0)])
-        return Found(photo, surroundings(photo, Window.around(box)), box, fit, landmarks, confidence, 1)
+        return Found(photo.size, surroundings(photo, Window.around(box)), box, fit, landmarks, confidence, 1)
 
 
 def surroundings(photo: Photo, face: Window) -> Region:

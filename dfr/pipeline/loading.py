@@ -3,11 +3,13 @@
 import hashlib
 import json
 import zipfile
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from dfr.errors import DfrError, UsageError
 from dfr.faces.downloads import load_networks
@@ -28,6 +30,7 @@ from dfr.pipeline.stages.neural import HUB, Onnx
 from dfr.weights import SHIPPED, Weights, expand, read_stored
 
 TRAINED_ON = "trained_on"  # JSON, in any file of arrays
+_SAME_NETWORK = 0.35  # between unit witnesses; unrelated networks lie 1.4 apart
 _REFIT = "Fit it with `dfr fit SOURCE --pipeline PIPELINE --out DIR`, then use --pipeline DIR."
 
 
@@ -72,42 +75,59 @@ class Pipeline:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that changes a score. Names, paths and defaults left unsaid do not count."""
+        # Networks round differently on each processor, so a witness is left to its network's bytes.
+        return self._digest(lambda name: not name.endswith(".witness"))
+
+    @cached_property
+    def scoring(self) -> Scoring:
+        parts = tuple(map(self._part, self.spec.parts))
+        decision = self.stored("decision")
+        if not self._is_calibrated(decision):
+            return Scoring(parts=parts)
+        tables = {name: decision[name].tolist() for name in Calibration.model_fields if name in decision}
+        return Scoring(
+            parts=parts,
+            calibration=Calibration(**tables) if tables else None,
+            threshold=float(decision["threshold"]),
+            false_match_rate=self.spec.decision.false_match_rate,
+        )
+
+    def calibration_key(self) -> Weights:
+        """What ties a threshold to the very pipeline that it was calibrated on."""
+        digest = self._digest(
+            lambda name: not name.startswith("decision.") and not name.endswith((".witness", ".onnx"))
+        )
+        witnesses = [
+            array for name, array in sorted(self.learned.items()) if name.endswith("descriptor.witness")
+        ]
+        return {
+            "digest": np.array(digest),
+            "witnesses": np.concatenate([np.zeros(0, np.float32), *witnesses]),
+        }
+
+    def _is_calibrated(self, decision: Weights) -> bool:
+        key = self.calibration_key()
+        return (
+            decision.get("digest") == key["digest"]
+            and decision["witnesses"].shape == key["witnesses"].shape
+            and bool(np.linalg.norm(decision["witnesses"] - key["witnesses"]) < _SAME_NETWORK)
+        )
+
+    def _digest(self, counts: Callable[[str], bool]) -> str:
         settings = self.spec.model_dump(mode="json", exclude={"description", "files"}, exclude_defaults=True)
         for part in settings["parts"].values():
             part["descriptor"].pop("model", None)
         versions = {prefix: stage.version for prefix, stage in self.spec.stages()}
         digest = hashlib.sha256(json.dumps([settings, versions], sort_keys=True).encode())
         for arrays in (self.shape_weights, self.alignment_weights, self.learned):
-            for name in sorted(arrays.keys() - {TRAINED_ON}):
+            for name in filter(counts, sorted(arrays.keys() - {TRAINED_ON})):
                 digest.update(name.encode() + arrays[name].tobytes())
         return digest.hexdigest()[:32]
 
-    @cached_property
-    def scoring(self) -> Scoring:
-        parts = tuple(map(self._part, self.spec.parts))
-        decision = {name: array.tolist() for name, array in self.stored("decision").items()}
-        # A threshold holds only for the very pipeline that it was calibrated on.
-        if decision.pop("calibrated_for", None) != self.uncalibrated().fingerprint:
-            return Scoring(parts=parts)
-        threshold, rate = decision.pop("threshold"), self.spec.decision.false_match_rate
-        calibration = Calibration(**decision) if decision else None
-        return Scoring(parts=parts, calibration=calibration, threshold=threshold, false_match_rate=rate)
-
-    def uncalibrated(self) -> "Pipeline":
-        return self.with_learned(
-            {name: a for name, a in self.learned.items() if not name.startswith("decision.")}
-        )
-
-    def with_learned(self, learned: Weights) -> "Pipeline":
-        return Pipeline(
-            self.name,
-            self.spec,
-            self.origin,
-            self.networks,
-            self.shape_weights,
-            self.alignment_weights,
-            learned,
-        )
+    def with_stage(self, prefix: str, arrays: Weights) -> "Pipeline":
+        """A copy in which one stage has other arrays."""
+        kept = {name: array for name, array in self.learned.items() if not name.startswith(f"{prefix}.")}
+        return replace(self, learned=kept | {f"{prefix}.{name}": array for name, array in arrays.items()})
 
     def _part(self, name: str) -> Part:
         part = self.spec.parts[name]

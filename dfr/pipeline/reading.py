@@ -88,7 +88,8 @@ def _explain(mistake: Any) -> str:
     if kind == "extra_forbidden":
         return f"{key} = {value!r} is not a setting. The choices there are: {', '.join(choices)}."
     if kind == "union_tag_invalid":
-        return f"{key}.method = {value['method']!r} is unknown. The choices are: {mistake['ctx']['expected_tags']}."
+        methods = mistake["ctx"]["expected_tags"]
+        return f"{key}.method = {value['method']!r} is unknown. The choices are: {methods}."
     if kind in ("missing", "union_tag_not_found"):
         return f"{key}{'' if kind == 'missing' else '.method'} is missing."
     return f"{key} = {value!r}: {mistake['msg']}."

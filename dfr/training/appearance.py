@@ -20,6 +20,10 @@ def fit_appearance(skins: Iterable[np.ndarray], head: MorphableHead) -> Weights:
     # Averaged with their mirror images, which takes out most of the lighting.
     halves = np.array([(skin + skin[:, ::-1])[:, : skin.shape[1] // 2] / 2 for skin in skins], np.float32)
     height, width = halves.shape[1:3]
+    # Behind the ears the hair is a repeated patch, whose seams would show.
+    behind = np.clip((0.46 - np.arange(width) / width) * 12, 0, 1).astype(np.float32)[:, None]
+    for half in halves:
+        half += behind * (cv2.GaussianBlur(half, (0, 0), 7) - half)
     face = (slice(height // 5, 3 * height // 4), slice(3 * width // 5, None))
     halves *= 150 / halves[:, face[0], face[1]].mean(axis=(1, 2, 3), keepdims=True)
     mean = halves.mean(axis=0)

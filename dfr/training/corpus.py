@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dfr.evaluation.benchmarks import read_cfp_pairs, read_lfw_pairs
+from dfr.datasets.pair_lists import read_cfp_pairs, read_lfw_pairs
 
 ROTATIONS = 3
 

@@ -16,7 +16,7 @@ def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndar
     return energy, vectors @ centred / np.sqrt(energy)[:, None] if by_rows else vectors
 
 
-def fit_wpca(stage: Wpca, vectors: np.ndarray, weights: np.ndarray) -> Weights:
+def fit_wpca(stage: Wpca, vectors: np.ndarray, weights: np.ndarray, people: np.ndarray) -> Weights:
     """Whitened PCA of N × patches × length vectors. Each patch learns from the faces that show it."""
     means, matrices = [], []
     for patch in range(vectors.shape[1]):

@@ -72,7 +72,7 @@ class External(BlockDescriptor):
             vectors = np.asarray(function(image.texture[None], image.mask[None], **options), np.float32)
             if vectors.shape[:-1] != (1, patches) and not (patches == 1 and vectors.shape[:-1] == (1,)):
                 raise DfrError(
-                    f"{self._name(self.function)} returned the shape {vectors.shape}, not (1, {patches}, length)."
+                    f"{self._name(self.function)} returned {vectors.shape}, not (1, {patches}, length)."
                 )
             return vectors.reshape(patches, -1)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from dfr.errors import DfrError
 from dfr.features.blocks import Blocks
-from dfr.features.embedding import CROP_SIZE, Embedder, read_embedding_model
+from dfr.features.embedding import CROP_SIZE, Embedder
 from dfr.pipeline.stages.descriptors import Describe, Descriptor
 from dfr.weights import Weights
 
@@ -27,7 +27,7 @@ class Onnx(Descriptor):
         return Blocks(1, 1)
 
     def fetch(self, folder: Path) -> Weights:
-        """The model's bytes, checked, and the length of its vector."""
+        """The model's bytes, and its vector for a fixed pattern, which is the same in any export of it."""
         if self.model is None:
             raise DfrError(
                 "This pipeline needs a network. Name an ONNX file with --model PATH or hf://REPO/FILE."
@@ -38,13 +38,17 @@ class Onnx(Descriptor):
                 f"The model {path} does not exist. Name an ONNX file with --model PATH or hf://REPO/FILE."
             )
         data = path.read_bytes()
-        length = max(read_embedding_model(data).output(0).shape)
-        return {"onnx": np.frombuffer(data, np.uint8), "length": np.array(length)}
+        rows, columns = np.mgrid[:CROP_SIZE, :CROP_SIZE]
+        pattern = np.dstack(
+            [128 + 100 * np.sin(rows / period) * np.cos(columns / 9) for period in (5, 7, 11)]
+        )
+        witness = Embedder(data, self.scale, self.offset)(pattern.astype(np.uint8))[0]
+        return {"onnx": np.frombuffer(data, np.uint8), "witness": witness / np.linalg.norm(witness)}
 
     def length(self, shape: tuple[int, int], learned: Weights) -> int:
         if shape != (CROP_SIZE, CROP_SIZE):
             raise DfrError('An onnx descriptor needs a 112 × 112 image: set image.method = "five-point".')
-        return int(learned["length"])
+        return len(learned["witness"])
 
     def build(self, shape: tuple[int, int], learned: Weights) -> Describe:
         embed = Embedder(learned["onnx"].tobytes(), self.scale, self.offset)
