@@ -5,20 +5,15 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from dfr import locations
 from dfr.datasets import photos
+from dfr.faces.decode import START_BYTES, image_format
 
 _IMAGE_SUFFIXES = tuple(
     ".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .pgm .ppm .pbm .pnm .avif .heic .heif".split()  # noqa: SIM905
-)
-_IMAGE_START = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|II\*\0|MM\0\*|GIF8[79]a|BM....\0\0\0\0|P[1-6]\s+[#\d]"
-    rb"|....ftyp(avi[fs]|hei[cxms]|mif1)",
-    re.DOTALL,
 )
 _CLUTTER = {".ds_store", "thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"}
 
@@ -68,7 +63,7 @@ def list_folder(root: str) -> Listing:
         else:
             (listing.shards if path.lower().endswith(".tar") else doubtful).append(path)
     for path, start in zip(doubtful, _first_bytes(root, doubtful), strict=True):
-        is_image = isinstance(start, bytes) and _IMAGE_START.match(start)
+        is_image = isinstance(start, bytes) and image_format(start)
         (listing.images if is_image else listing.others).append(path)
     listing.images.sort()
     listing.shards.sort()
@@ -83,7 +78,9 @@ def _first_bytes(root: str, paths: list[str]) -> list[bytes | Exception]:
     if not paths:
         return []
     system, prefix = locations.filesystem(root)
-    return system.cat_ranges([photos.locate(prefix, path) for path in paths], 0, 16, on_error="return")
+    return system.cat_ranges(
+        [photos.locate(prefix, path) for path in paths], 0, START_BYTES, on_error="return"
+    )
 
 
 def _walk(root: str) -> Iterator[str]:

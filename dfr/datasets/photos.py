@@ -30,8 +30,11 @@ def read_photo(root: str, path: str, tar_offset: int = 0, tar_size: int = 0) -> 
     """The bytes of a file, or of a member of a tar shard, whose path is `<shard>.tar/<member>`."""
     if not tar_offset:
         return locations.read_bytes(locate(root, path))
-    shard = path[: path.lower().index(".tar/") + len(".tar")]
-    return locations.read_bytes(locate(root, shard), tar_offset, tar_offset + tar_size)
+    return locations.read_bytes(locate(root, shard_of(path)), tar_offset, tar_offset + tar_size)
+
+
+def shard_of(member: str) -> str:
+    return re.split(r"(?i)(?<=\.tar)/", member)[0]
 
 
 def content_hash(data: bytes) -> str:

@@ -7,7 +7,7 @@ operand   := column | `any column` | abs(column) | number | word | 'text'
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -53,6 +53,12 @@ def select(table: Any, where: str | None = None, limit: int | None = None) -> np
     if where is None:
         return np.arange(len(table["status" if "status" in names else names[0]]))[:limit]
     return np.flatnonzero(_Parser(where, table, names).parse())[:limit]
+
+
+def mentions(where: str, names: Iterable[str]) -> bool:
+    """Whether a condition uses one of these columns."""
+    words = {(found["word"] or found["column"] or "").casefold() for found in _TOKEN.finditer(where)}
+    return not words.isdisjoint(names)
 
 
 class _Parser:

@@ -1,18 +1,147 @@
 """Bytes to upright RGB pixels."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from io import BytesIO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from dfr.status import ImageError, Status
+
+MAX_PIXELS = 80_000_000
+MAX_FILE_BYTES = 512 << 20
+
+# Only these decoders ever see a file. Some of Pillow's others start programs.
+_STARTS = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "WEBP": rb"RIFF....WEBP",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0",
+    "GIF": rb"GIF8[79]a",
+    "PPM": rb"P[1-6]\s+[#\d]",
+    "AVIF": rb"....ftyp(avi[fs]|mif1.{4,20}avif)",
+    "HEIF": rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)",
+}
+_FORMATS = {name: re.compile(start, re.DOTALL) for name, start in _STARTS.items()}
+START_BYTES = 40
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# A smaller decode saves little time, and would often be followed by a larger one for the face.
+_SMALLEST_SIDE = 900
+_LARGEST_JPEG_FACTOR = 8
+
+
+def image_format(data: bytes) -> str | None:
+    """The format that a file's first bytes announce."""
+    return next((name for name, start in _FORMATS.items() if start.match(data)), None)
 
 
 class Photo:
     """An image file, decoded no larger than it is needed. Raises ImageError for a bad one."""
 
     def __init__(self, data: bytes) -> None:
-        self._pixels = np.asarray(ImageOps.exif_transpose(Image.open(BytesIO(data))).convert("RGB"))
-        self.size: tuple[int, int] = self._pixels.shape[1], self._pixels.shape[0]
+        if not data:
+            raise ImageError(Status.EMPTY_FILE)
+        kind = image_format(data)
+        if kind is None:
+            raise ImageError(Status.NOT_AN_IMAGE, f"not one of {', '.join(_FORMATS)}")
+        self._data, self._format = data, kind
+        self._decoded: tuple[int, np.ndarray] | None = None
+        with self._decoding():
+            image = self._open()
+            if image.width * image.height > MAX_PIXELS:
+                raise _too_large()
+            if kind != "JPEG":
+                # Only JPEG decodes at a smaller size, and TIFF turns itself upright as it loads.
+                image.load()
+            self._orientation = _orientation(image)
+        self._image: Image.Image | None = image
+        self.size: tuple[int, int] = (image.height, image.width) if self._orientation > 4 else image.size
 
     def pixels(self, reduction: float = 1.0) -> np.ndarray:
         """Upright RGB uint8 pixels, at least `size / reduction` large. Repeated calls are cached."""
-        return self._pixels
+        if self._decoded is None or self._decoded[0] > max(reduction, 1):
+            allowed = int(min(reduction, max(self.size) / _SMALLEST_SIDE, min(self.size)))
+            factor = 1 << max(allowed.bit_length() - 1, 0)
+            with self._decoding():
+                image = self._reduced(factor)
+                if self._orientation in _TURNS:
+                    image = image.transpose(_TURNS[self._orientation])
+                self._decoded = factor, np.asarray(image)
+        return self._decoded[1]
+
+    def _open(self) -> Image.Image:
+        if self._format == "HEIF":
+            _register_heif()
+        return Image.open(BytesIO(self._data), formats=[self._format])
+
+    def _reduced(self, factor: int) -> Image.Image:
+        image = self._image or self._open()
+        if self._format == "JPEG":
+            self._image = None  # one that has been decoded cannot be decoded again at another size
+            factor = min(factor, _LARGEST_JPEG_FACTOR)
+            if factor > 1:
+                image.draft(None, (image.width // factor, image.height // factor))
+            return _as_rgb(image)
+        self._image = _as_rgb(image)
+        return self._image.reduce(factor) if factor > 1 else self._image
+
+    @contextmanager
+    def _decoding(self) -> Iterator[None]:
+        try:
+            yield
+        except (ImageError, MemoryError):
+            raise
+        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+            raise _too_large() from None
+        except UnidentifiedImageError:
+            raise ImageError(
+                Status.DAMAGED_IMAGE, f"the {self._format} header is cut short or broken"
+            ) from None
+        except Exception as error:  # decoders raise many kinds on a broken file
+            raise ImageError(Status.DAMAGED_IMAGE, str(error).strip()) from error
+
+
+def _too_large() -> ImageError:
+    return ImageError(Status.TOO_LARGE, f"more than {MAX_PIXELS // 10**6} megapixels")
+
+
+@cache
+def _register_heif() -> None:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False)
+
+
+def _orientation(image: Image.Image) -> int:
+    # A photo whose metadata is broken is still a photo.
+    with suppress(Exception):
+        orientation = int(image.getexif().get(ExifTags.Base.Orientation, 1))
+        if orientation in _TURNS:
+            return orientation
+    return 1
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion clips these to white.
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        whites = [65535] if image.mode.startswith("I;16") else [1, 255, 65535]
+        white = next((white for white in whites if values.max() <= white), values.max())
+        return Image.fromarray((values.clip(0) * (255 / white) + 0.5).astype(np.uint8)).convert("RGB")
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    return image if image.mode == "RGB" else image.convert("RGB")

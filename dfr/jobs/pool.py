@@ -144,11 +144,12 @@ def open_pool(
     """Choose where to run a job of about `seconds` on one core, whose workers must see `needs`.
 
     In order: the scheduler; the caller's Dask client, unless `workers` is given; a local cluster for
-    a long job of the command line; threads. With `isolate`, the command line never uses threads.
+    a long job of the command line; threads. With `isolate`, the command line never uses threads,
+    since a task may crash its process.
     """
     check_options(workers, scheduler)
     size = workers or cores()
-    small = seconds < SMALL_JOB_SECONDS
+    small = seconds < SMALL_JOB_SECONDS and not (isolate and (workers or 1) > 1)
     client = None if workers else _callers_client()
     if scheduler or client or (_processes_allowed and not small):
         from dfr.jobs import cluster

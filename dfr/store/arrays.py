@@ -12,6 +12,7 @@ from dfr.errors import DfrError
 from dfr.matching.scoring import Patches, Scoring
 from dfr.status import Status
 from dfr.store import schema
+from dfr.store.labels import write_labels
 from dfr.store.lock import writer_lock
 from dfr.store.output import claim
 from dfr.store.reading import Store
@@ -53,7 +54,7 @@ def write_store(
         table = table.assign(path=[f"{row}.jpg" for row in table.index])
     results = [name for name in table if name in schema.FIXED and schema.FIXED[name].role is not Role.LABEL]
     arrays |= {name: table[name].to_numpy() for name in [*results, "status"] if name in table}
-    labels = table.drop(columns=list(arrays), errors="ignore")
+    labels = table.drop(columns=[*arrays, "source_index"], errors="ignore")
     described = {"name": "imported", "settings": {}, "origin": None, "trained_on": [], **(pipeline or {})}
 
     with writer_lock(url) as lock:
@@ -66,21 +67,13 @@ def write_store(
         writer.commit(arrays="", layout=layout)
         if source:
             root = locations.absolute(source)
-            writer.set_sources([{"url": root, "root": root, "layout": layout, "pattern": None}])
-        names = schema.label_names(name for name in labels if name not in schema.FIXED)
-        for column, name in names.items():
-            writer.set_label(schema.label_variable(name, labels[column].dtype, column), np.empty(0))
-        writer.append(_without_gaps(labels.rename(columns=names)))
+            writer.set_sources([{"url": root, "root": root, "layout": layout}])
+        write_labels(writer, np.full(len(labels), -1), labels)
         writer.commit(arrays=_write_slabs(writer, arrays))
         for protocol, listed in (pairs or {}).items():
             writer.set_pairs(protocol, listed)
         writer.finish()
     return Store(url)
-
-
-def _without_gaps(labels: pd.DataFrame) -> pd.DataFrame:
-    text = [name for name in labels if labels[name].dtype.kind not in "iubf" or name == "subject"]
-    return labels.assign(**{name: labels[name].astype("string").fillna("") for name in text})
 
 
 def _write_slabs(writer: Writer, arrays: dict[str, Any]) -> str:

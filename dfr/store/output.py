@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import zarr
 from zarr.abc.store import Store as ZarrStore
 from zarr.storage import FsspecStore, LocalStore, WrapperStore
 
@@ -13,6 +15,7 @@ from dfr.errors import DfrError
 
 DOCUMENT = "zarr.json"
 KIND = "dfr_kind"
+GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
 
 
 class DamagedStoreError(DfrError):
@@ -37,6 +40,22 @@ def zarr_store(url: str, *, strict: bool = True) -> ZarrStore:
     else:
         store = LocalStore(url)
     return _StrictStore(store) if strict else store
+
+
+def write_whole_chunk(array: zarr.Array, chunk: tuple[slice, ...], values: np.ndarray) -> None:
+    """Replace the chunk that begins where the slices do. What `values` leaves out becomes blank."""
+    # Zarr would read a chunk that is only partly given, and the old one may be damaged.
+    whole = np.full(array.chunks, array.fill_value, array.dtype)
+    whole[tuple(map(slice, values.shape))] = values
+    starts = [part.start for part in chunk] + [0] * (array.ndim - len(chunk))
+    shape = tuple(start + size for start, size in zip(starts, array.chunks, strict=True))
+    padded = zarr.Array.from_dict(array.store_path, array.metadata.to_dict() | {"shape": shape})
+    padded.with_config({"write_empty_chunks": True})[tuple(map(slice, starts, shape))] = whole
+
+
+def root_document(attrs: dict[str, Any], documents: dict[str, Any]) -> dict[str, Any]:
+    consolidated = {"kind": "inline", "must_understand": False, "metadata": documents}
+    return GROUP | {"attributes": attrs, "consolidated_metadata": consolidated}
 
 
 def read_root(url: str) -> dict[str, Any] | None:

@@ -40,7 +40,8 @@ class Store:
     A missing or damaged chunk raises, and so does a read after finished rows were rewritten.
     """
 
-    def __init__(self, location: locations.Location) -> None:
+    def __init__(self, location: locations.Location, *, salvage: bool = False) -> None:
+        """With `salvage`, rows whose status cannot be read count as pending, and `lost_status` has them."""
         self.url = find_store(location)
         root = read_root(self.url)
         if root is None or root.get("attributes", {}).get(KIND) != schema.SIGNATURES:
@@ -53,7 +54,8 @@ class Store:
         # The root document is replaced in one step, so it alone says which arrays and rows exist.
         self.documents: dict[str, dict[str, Any]] = root["consolidated_metadata"]["metadata"]
         self._arrays: dict[str, zarr.Array] = {}
-        self.status = self._read_status()
+        self.lost_status: list[slice] = []
+        self.status = self._salvage_status() if salvage else self._fetch("status", EVERY_ROW)
 
     @staticmethod
     def of(store: "Store | xr.Dataset | locations.Location") -> "Store":
@@ -103,6 +105,13 @@ class Store:
 
     def role(self, name: str) -> Role:
         return Role(self.documents[name]["attributes"]["role"])
+
+    def has_document(self, name: str) -> bool:
+        """Whether a variable's own metadata, which other programs may read, is there."""
+        try:
+            return read_root(locations.join(self.url, name)) is not None
+        except DamagedStoreError:
+            return False
 
     def chunk_rows(self, name: str) -> int:
         return self.documents[name]["chunk_grid"]["configuration"]["chunk_shape"][0]
@@ -160,12 +169,8 @@ class Store:
         if not cell["path"] or not self.attrs["sources"]:
             raise DfrError(f"Row {row} of {self.url} has no photo.")
         root = self.attrs["sources"][cell["source_index"]]["root"]
-        offset, size = (
-            int(self.read(name, [row])[0]) if name in self.documents else 0
-            for name in ("tar_offset", "tar_size")
-        )
         try:
-            data = photos.read_photo(root, cell["path"], offset, size)
+            data = self.read_file(root, row)
         except OSError as error:
             raise DfrError(
                 f"Cannot read {cell['path']} in {root}. If the source has moved, run `dfr extract` on it."
@@ -173,6 +178,17 @@ class Store:
         if cell["content_hash"] and cell["content_hash"] != photos.content_hash(data):
             raise DfrError(f"{cell['path']} has changed since it was read. Run `dfr extract` again.")
         return data
+
+    def read_file(self, root: str, row: int) -> bytes:
+        place = (
+            int(self.read(name, [row])[0]) for name in ("tar_offset", "tar_size") if name in self.documents
+        )
+        return photos.read_photo(root, self.read("path", [row])[0], *place)
+
+    def counts(self, rows: Rows = EVERY_ROW) -> dict[str, int]:
+        """How many rows have each status that occurs."""
+        counts = np.bincount(self.status[rows])
+        return {Status(code).name.lower(): int(count) for code, count in enumerate(counts) if count}
 
     def dataset(self) -> "xr.Dataset":
         from dfr.store.dataset import lazy_dataset
@@ -198,8 +214,14 @@ class Store:
         numbers = np.asarray(rows)
         return np.flatnonzero(numbers) if numbers.dtype == bool else numbers.astype(np.int64)
 
-    def _read_status(self) -> np.ndarray:
-        return self._fetch("status", EVERY_ROW)
+    def _salvage_status(self) -> np.ndarray:
+        status = np.full(self.size, Status.PENDING, np.uint8)
+        for chunk in self.chunks("status"):
+            try:
+                status[chunk] = self._fetch("status", chunk)
+            except DamagedStoreError:
+                self.lost_status.append(chunk)
+        return status
 
     def _fetch(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
         array = self._array(name)
@@ -218,8 +240,3 @@ class Store:
         revision = (read_root(self.url) or {}).get("attributes", {}).get("revision")
         if revision != self.attrs["revision"]:
             raise DfrError(f"Rows of {self.url} were rewritten after it was opened. Open it again.")
-
-    def counts(self) -> dict[str, int]:
-        """How many rows have each status that occurs."""
-        counts = np.bincount(self.status)
-        return {Status(code).name.lower(): int(count) for code, count in enumerate(counts) if count}

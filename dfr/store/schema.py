@@ -51,6 +51,10 @@ class Variable:
     attrs: dict[str, Any] = field(default_factory=dict)
     fill: Any = None
 
+    def blank(self, rows: int) -> np.ndarray:
+        fill = _fill_value(self.dtype) if self.fill is None else self.fill
+        return np.full((rows, *self.sizes.values()), fill, object if self.dtype == TEXT else self.dtype)
+
     def document(self, rows: int) -> dict[str, Any]:
         """The Zarr v3 metadata of this variable in a store of `rows` rows."""
         tail = list(self.sizes.values())
@@ -63,6 +67,10 @@ class Variable:
         return document if self.fill is None else document | {"fill_value": self.fill}
 
 
+def _fill_value(dtype: str) -> str | int:
+    return "" if dtype == TEXT else "NaN" if dtype.startswith("float") else 0
+
+
 def array_document(sizes: dict[str, int], chunks: list[int], dtype: str, attrs: dict) -> dict[str, Any]:
     text = dtype == TEXT
     return {
@@ -71,7 +79,7 @@ def array_document(sizes: dict[str, int], chunks: list[int], dtype: str, attrs: 
         "shape": list(sizes.values()),
         "dimension_names": list(sizes),
         "data_type": dtype,
-        "fill_value": "" if text else "NaN" if dtype.startswith("float") else 0,
+        "fill_value": _fill_value(dtype),
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "/"}},
         "codecs": [

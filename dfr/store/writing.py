@@ -14,18 +14,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import zarr
 
 from dfr import __version__, locations
 from dfr.matching.scoring import Scoring
 from dfr.status import Status
 from dfr.store import schema
 from dfr.store.lock import Lock
-from dfr.store.output import DOCUMENT, KIND, DamagedStoreError, write_root
+from dfr.store.output import DOCUMENT, GROUP, KIND, root_document, write_root, write_whole_chunk
 from dfr.store.reading import Store
 from dfr.store.schema import Role, Variable
 
-_GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
 _OWN_FILE = re.compile(rf"(?P<name>.+?)/(c/(?P<chunk>\d+)(/0)*|{re.escape(DOCUMENT)})")
 
 
@@ -42,7 +40,7 @@ def create_store(url: str, *, scoring: Scoring, fingerprint: str, pipeline: Mapp
         "state": "",
         "revision": 0,
     }
-    write_root(url, _root(attrs, {variable.name: variable.document(0) for variable in variables}))
+    write_root(url, root_document(attrs, {variable.name: variable.document(0) for variable in variables}))
 
 
 def _method(scoring: Scoring, fingerprint: str, pipeline: Mapping[str, Any]) -> dict[str, Any]:
@@ -54,18 +52,12 @@ def _method(scoring: Scoring, fingerprint: str, pipeline: Mapping[str, Any]) -> 
     }
 
 
-def _root(attrs: dict[str, Any], documents: dict[str, Any]) -> dict[str, Any]:
-    consolidated = {"kind": "inline", "must_understand": False, "metadata": documents}
-    return _GROUP | {"attributes": attrs, "consolidated_metadata": consolidated}
-
-
 class Writer(Store):
     """Changes a store whose lock is held. Nothing is written until something differs."""
 
     def __init__(self, url: str, lock: Lock) -> None:
         self._lock = lock
-        self.lost_status: list[slice] = []
-        super().__init__(url)
+        super().__init__(url, salvage=True)
         self._needs_tidying = not self.attrs["state"]
         if self.attrs["revision"] % 2:
             self.commit(revision=self.attrs["revision"] + 1)
@@ -74,13 +66,14 @@ class Writer(Store):
         """Publish the variables, the number of rows, and these attributes."""
         self._lock.check()
         self.attrs |= {"state": ""} | attrs
-        write_root(self.url, _root(self.attrs, self.documents))
+        write_root(self.url, root_document(self.attrs, self.documents))
 
     def set_attrs(self, **attrs: Any) -> None:
         if any(self.attrs.get(name) != value for name, value in attrs.items()):
             self.commit(**attrs)
 
     def set_sources(self, sources: list[dict[str, Any]]) -> None:
+        """`source` and `layout` are the first source's."""
         self.set_attrs(sources=sources, source=sources[0]["url"], layout=sources[0]["layout"])
 
     def set_method(self, scoring: Scoring, fingerprint: str, pipeline: Mapping[str, Any]) -> None:
@@ -116,9 +109,9 @@ class Writer(Store):
         self.withdraw(rows, Status.ERASED)
         self._needs_tidying |= len(rows) > 0
 
-    def append(self, labels: pd.DataFrame) -> np.ndarray:
-        """Add pending rows. The columns of `labels` are variables of the store."""
-        rows = np.arange(self.size, self.size + len(labels))
+    def append(self, count: int, labels: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Add pending rows, with a value for every label of the store."""
+        rows = np.arange(self.size, self.size + count)
         if not len(rows):
             return rows
         self._begin()
@@ -129,7 +122,7 @@ class Writer(Store):
         self._arrays.clear()
         for name in self.variables:
             if self.role(name) is Role.LABEL and name != "status":
-                self.put(name, rows, labels[name].array if name in labels else self.blank(name, len(rows)))
+                self.put(name, rows, labels[name])
         self.put("status", rows, np.full(len(rows), Status.PENDING))
         self.commit()
         return rows
@@ -143,7 +136,6 @@ class Writer(Store):
         self.commit()
 
     def drop(self, name: str) -> None:
-        self._begin()
         if name in self.documents:
             with self.rewriting():
                 del self.documents[name]
@@ -155,7 +147,7 @@ class Writer(Store):
             return
         self.drop(name)
         sizes = {f"pair_{protocol}": len(values), "pair_field": values.shape[1]}
-        self.documents[schema.PAIRS] = _GROUP
+        self.documents[schema.PAIRS] = GROUP
         self.documents[name] = schema.array_document(sizes, list(values.shape), "int64", {})
         self._arrays.pop(name, None)
         self.write_chunk(name, slice(0, len(values)), values)
@@ -185,12 +177,7 @@ class Writer(Store):
     def write_chunk(self, name: str, chunk: slice, values: np.ndarray) -> None:
         self._begin()
         self._lock.check()
-        # Zarr would read a chunk that is only partly given, and the old one may be damaged.
-        whole = self.blank(name, self.chunk_rows(name))
-        whole[: len(values)] = values
-        document = self.documents[name] | {"shape": [chunk.start + len(whole), *whole.shape[1:]]}
-        array = zarr.Array.from_dict(self._array(name).store_path, document)
-        array.with_config({"write_empty_chunks": True})[chunk.start :] = whole
+        write_whole_chunk(self._array(name), (chunk,), values)
 
     def finish(self) -> None:
         if self.attrs["state"]:
@@ -211,15 +198,6 @@ class Writer(Store):
     def _declare(self, variable: Variable) -> None:
         self.documents[variable.name] = variable.document(self.size)
         self._arrays.pop(variable.name, None)
-
-    def _read_status(self) -> np.ndarray:
-        status = np.full(self.size, Status.PENDING, np.uint8)
-        for chunk in self.chunks("status"):
-            try:
-                status[chunk] = self._fetch("status", chunk)
-            except DamagedStoreError:
-                self.lost_status.append(chunk)
-        return status
 
     def _check_revision(self) -> None:
         """No one else can rewrite rows."""

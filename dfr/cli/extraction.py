@@ -1,0 +1,41 @@
+"""The options of the commands that extract."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from dfr.cli import options
+
+_FLAGS = {
+    "upgrade": "recompute a store that another pipeline, or another version of it, made",
+    "prune": "drop the signatures of files that have vanished",
+    "retry_failed": "read every image without a signature again",
+    "add_source": "add this source to a store that has others",
+    "restore_forgotten": "let in again what `dfr forget` erased",
+    "shared": "let other users read new output (default: its owner only)",
+}
+
+
+def add_extraction(parser: ArgumentParser, out: str, about_out: str) -> None:
+    parser.add_argument(
+        "source", nargs="+", metavar="SOURCE", help="a folder, a CSV or Parquet manifest, or tar shards"
+    )
+    parser.add_argument("--out", required=True, metavar=out, help=about_out)
+    parser.add_argument("--pattern", help="read labels from file names, as in '{subject}_{yaw}.jpg'")
+    options.add_pipeline(parser, default=None)
+    options.add_selection(parser)
+    options.add_cluster(parser)
+    options.add_json(parser)
+    for name, meaning in _FLAGS.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
+
+
+def extraction_arguments(args: Namespace) -> dict[str, Any]:
+    names = ("source", "out", "pattern", "pipeline", "model", "where", "limit", "workers", "scheduler")
+    return options.pick(args, *names, *_FLAGS)
+
+
+def print_run(result: Any, args: Namespace) -> None:
+    if args.json:
+        options.print_json(result.to_dict())
+    else:
+        print(f"{result}\n\nReport: {args.out.rstrip('/')}/report.html")

@@ -1,0 +1,37 @@
+"""A face's box and landmarks, as a manifest supplies them."""
+
+import re
+
+import numpy as np
+
+from dfr.datasets import photos
+from dfr.pipeline.face import Hints
+from dfr.status import ImageError, Status
+
+BOX, LANDMARKS = "label_box", "label_landmarks"
+_SEPARATORS = re.compile(r"[\s,;()\[\]]+")
+
+
+def hint_stamp(box: str, landmarks: str) -> int:
+    return photos.stamp(f"{box}|{landmarks}") if box or landmarks else 0
+
+
+def parse_hints(box: str, landmarks: str) -> Hints:
+    """From the text of two cells, either of which may be empty. Raises ImageError for a bad one."""
+    corners = _values(box, 4, "the box")
+    if corners is not None and (corners[2:] <= corners[:2]).any():
+        raise ImageError(Status.INVALID_LANDMARKS, "the box is not left, top, right, bottom")
+    points = _values(landmarks, 2 * 68, "the landmarks")
+    return Hints(corners, None if points is None else points.reshape(68, 2))
+
+
+def _values(text: str, count: int, name: str) -> np.ndarray | None:
+    if not text:
+        return None
+    try:
+        values = np.array([float(piece) for piece in _SEPARATORS.split(text) if piece])
+    except ValueError:
+        values = np.empty(0)
+    if len(values) != count or not np.isfinite(values).all():
+        raise ImageError(Status.INVALID_LANDMARKS, f"{name} must be {count} numbers")
+    return values

@@ -1,0 +1,167 @@
+"""Labels from file names: the known datasets, a user's pattern, or the first folder."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from dfr import locations
+from dfr.datasets import pair_lists, photos
+from dfr.errors import DfrError, UsageError
+
+_SAMPLE = 200
+_MULTI_PIE_CAMERAS = "11_0 12_0 09_0 08_0 13_0 14_0 05_1 05_0 04_1 19_0 20_0 01_0 24_0"
+_MULTI_PIE_YAWS = dict(zip(_MULTI_PIE_CAMERAS.split(), map(str, range(-90, 91, 15)), strict=True))
+_MULTI_PIE_YAWS |= {"08_1": "-45", "19_1": "45"}
+_MULTI_PIE_EXPRESSIONS = {
+    "1 2": "smile",
+    "2 2": "surprise",
+    "2 3": "squint",
+    "3 2": "smile",
+    "3 3": "disgust",
+    "4 3": "scream",
+}
+
+
+@dataclass
+class Labelled:
+    """A table of text with `path`, `subject` and the layout's fields, and its lists of pairs."""
+
+    layout: str
+    table: pd.DataFrame
+    pairs: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+
+def label_paths(root: str, paths: list[str], pattern: str | None = None) -> Labelled:
+    if pattern is not None:
+        return Labelled("pattern", _by_pattern(paths, pattern))
+    sample = paths[:: max(len(paths) // _SAMPLE, 1)]
+    for naming, finish in _LAYOUTS:
+        expression = re.compile(rf"(?:^|/){naming}\.\w+$", re.IGNORECASE)
+        if sample and sum(bool(expression.search(path)) for path in sample) >= 0.8 * len(sample):
+            return finish(root, _fields(paths, expression))
+    return Labelled("folder", _by_folder(paths))
+
+
+def _by_folder(paths: list[str]) -> pd.DataFrame:
+    subjects = [path.partition("/")[0] if "/" in path else "" for path in paths]
+    return pd.DataFrame({"path": paths, "subject": subjects}, dtype=str)
+
+
+def _fields(paths: list[str], expression: re.Pattern[str]) -> pd.DataFrame:
+    """A file that is named otherwise keeps its row, unlabelled."""
+    matches = [expression.search(path) for path in paths]
+    fields = {name: [(found and found[name]) or "" for found in matches] for name in expression.groupindex}
+    return _by_folder(paths).assign(**fields)
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """A regular expression with named groups, or a template such as `{subject}_{yaw}.jpg`."""
+    written = pattern
+    if "(?P<" not in pattern:
+        pieces = re.split(r"\{(\w+)\}", pattern)
+        pieces[::2] = [re.escape(text).replace(r"\*", "[^/]*") for text in pieces[::2]]
+        pieces[1::2] = [f"(?P<{name}>[^/]+?)" for name in pieces[1::2]]
+        pattern = rf"(?i)(?:^|/){''.join(pieces)}(?:\.[a-z]\w*)?$"
+    try:
+        expression = re.compile(pattern)
+    except re.error as error:
+        raise UsageError(f"The pattern {written!r} is not valid: {error}.") from error
+    if not expression.groupindex or "path" in expression.groupindex:
+        raise UsageError(
+            f"The pattern {written!r} needs named fields other than `path`, "
+            "as in '{subject}_{yaw}.jpg' or '(?P<subject>[a-z]+)_'."
+        )
+    return expression
+
+
+def _by_pattern(paths: list[str], pattern: str) -> pd.DataFrame:
+    expression = compile_pattern(pattern)
+    if paths and not any(map(expression.search, paths)):
+        raise UsageError(f"The pattern {pattern!r} fits no file. The first is {paths[0]}.")
+    return _fields(paths, expression)
+
+
+def _folders_above(root: str, table: pd.DataFrame, levels: range) -> Iterator[str]:
+    """Where a dataset keeps its protocol files, seen from one of its images."""
+    location = photos.locate(root, table.path[table.subject != ""].iloc[0])
+    for level in range(levels.stop):
+        location = locations.parent(location)
+        if level in levels:
+            yield location
+
+
+def _text(location: str) -> str:
+    return locations.read_bytes(location).decode("utf-8-sig", errors="replace")
+
+
+def _with_paths(root: str, pairs: pd.DataFrame, table: pd.DataFrame, depth: int) -> pd.DataFrame:
+    """Lists name an image by the last `depth` parts of its path. An absent one becomes empty."""
+    ends = pd.Index(["/".join(path.split("/")[-depth:]).rpartition(".")[0] for path in table.path])
+    if ends.has_duplicates:
+        copies = " and ".join(table.path[ends == ends[ends.duplicated()][0]].iloc[:2])
+        raise DfrError(f"{root} holds several copies of the dataset ({copies}). Name the folder of one.")
+    paths = np.append(table.path.to_numpy(object), "")
+    names = {side: [name.rpartition(".")[0] for name in pairs[side]] for side in ("reference", "probe")}
+    return pairs.assign(**{side: paths[ends.get_indexer(listed)] for side, listed in names.items()})
+
+
+def _lfw(root: str, table: pd.DataFrame) -> Labelled:
+    for folder in _folders_above(root, table, range(1, 4)):
+        location = locations.join(folder, "pairs.txt")
+        if locations.exists(location) and pair_lists.is_lfw_list(text := _text(location)):
+            pairs = pair_lists.parse_lfw_pairs(text, location)
+            return Labelled("lfw", table, {"lfw": _with_paths(root, pairs, table, 2)})
+    return _without_protocol(table, 2)
+
+
+def _cfp(root: str, table: pd.DataFrame) -> Labelled:
+    for folder in _folders_above(root, table, range(2, 5)):
+        protocol = locations.join(folder, "Protocol")
+        if locations.is_folder(protocol):
+            names = [name for name in locations.files_under(protocol) if name.endswith(".txt")]
+            files = {name: _text(locations.join(protocol, name)) for name in names}
+            kinds = [
+                kind for kind in ("FF", "FP") if any(name.startswith(f"Split/{kind}/") for name in names)
+            ]
+            pairs = {f"cfp-{kind.lower()}": pair_lists.parse_cfp_pairs(files, kind) for kind in kinds}
+            return Labelled("cfp", table, {name: _with_paths(root, pairs[name], table, 3) for name in pairs})
+    return _without_protocol(table, 3)
+
+
+def _without_protocol(table: pd.DataFrame, depth: int) -> Labelled:
+    """Anyone's folder may be named as a dataset is. Its odd files still belong to their folder's person."""
+    parts = [path.split("/") for path in table.path]
+    beside = [path[-depth] if len(path) >= depth else path[0] if len(path) > 1 else "" for path in parts]
+    return Labelled("folder", table.assign(subject=table.subject.where(table.subject != "", beside)))
+
+
+def _pointing04(root: str, table: pd.DataFrame) -> Labelled:
+    # The complete set repeats each frontal image in a folder of its own.
+    copies = table.path.str.contains("(?:^|/)Front/")
+    table = table if copies.all() else table[~copies]
+    return Labelled("pointing04", table.assign(yaw=table.pan, pitch=table.tilt))
+
+
+def _multi_pie(root: str, table: pd.DataFrame) -> Labelled:
+    expression = (table.session + " " + table.recording).map(_MULTI_PIE_EXPRESSIONS).fillna("neutral")
+    yaw = table.camera.map(_MULTI_PIE_YAWS).fillna("")
+    return Labelled("multi-pie", table.assign(expression=expression.where(table.camera != "", ""), yaw=yaw))
+
+
+_LAYOUTS: list[tuple[str, Callable[[str, pd.DataFrame], Labelled]]] = [
+    (r"(?P<subject>[^/]+)/(?P=subject)_(?=\d{4}\.)0*(?P<number>\d+)", _lfw),
+    (r"(?P<subject>\d{3})/(?P<view>frontal|profile)/0*(?P<number>\d+)", _cfp),
+    (
+        r"person(?:ne)?(?P<subject>\d\d)(?P<series>\d)(?=\d\d[+-])0?(?P<number>\d+)"
+        r"(?P<tilt>[+-]\d+)(?P<pan>[+-]\d+)",
+        _pointing04,
+    ),
+    (
+        r"session0*(?P<session>\d+)/multiview/(?P<subject>\d+)/0*(?P<recording>\d+)/(?P<camera>\d\d_\d)/"
+        r"[^/]*?(?:_0*(?P<illumination>\d+))?",
+        _multi_pie,
+    ),
+]

@@ -1,0 +1,124 @@
+"""One extraction from start to end: lock, repair, plan, run, finish."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from dfr.datasets.sources import Source, read_source
+from dfr.errors import DfrError
+from dfr.jobs import extract
+from dfr.jobs.batches import BatchExtractor
+from dfr.jobs.extract_shards import ShardPlan, extract_shards, plan_shards
+from dfr.jobs.placing import place_sources
+from dfr.jobs.planning import Choices, Plan, plan_files, settle_vanished
+from dfr.jobs.pool import open_pool
+from dfr.jobs.progress import progress
+from dfr.jobs.recording import Recorder
+from dfr.pipeline.loading import Pipeline, load_pipeline
+from dfr.status import Status
+from dfr.store import schema
+from dfr.store.damage import repair
+from dfr.store.lock import writer_lock
+from dfr.store.output import claim, kind_of
+from dfr.store.reading import Store
+from dfr.store.writing import Writer, create_store
+from dfr.words import count
+
+log = logging.getLogger("dfr")
+
+
+def extract_store(sources: Sequence[Any], url: str, pipeline: Any, model: Any, choices: Choices) -> None:
+    with writer_lock(url) as lock:
+        listed = [read_source(source, choices.pattern) for source in sources]
+        before = Store(url, salvage=True) if kind_of(url) == schema.SIGNATURES else None
+        loaded = _choose_pipeline(before, pipeline, model, choices)
+        described = {name: getattr(loaded, name) for name in ("name", "settings", "origin", "trained_on")}
+        if not claim(url, schema.SIGNATURES, shared=choices.shared):
+            create_store(url, scoring=loaded.scoring, fingerprint=loaded.fingerprint, pipeline=described)
+        writer = Writer(url, lock)
+        if damage := repair(writer):
+            log.warning("Repairing %s of %s.", count(len(damage), "damaged file"), url)
+        placed = place_sources(writer, listed, choices.add_source)
+        if choices.restore_forgotten and writer.attrs.get("forgotten"):
+            writer.commit(forgotten=None, finished_shards=[])
+        if loaded.fingerprint != writer.attrs["fingerprint"]:
+            _check_upgrade_loses_nothing(writer, placed, choices)
+        writer.set_method(loaded.scoring, loaded.fingerprint, described)
+
+        files, shards = plan_files(writer, placed, choices), plan_shards(writer, placed, choices)
+        if len(files.rows) or shards.todo:
+            _run(writer, loaded, files, shards, choices)
+        settle_vanished(
+            writer, np.sort(np.concatenate([files.unlisted, *shards.unlisted])), files.gone, choices.prune
+        )
+        writer.finish()
+        if not writer.size:
+            raise DfrError(f"Found no images in {', '.join(source.url for source in listed)}.")
+
+
+def _choose_pipeline(store: Store | None, pipeline: Any, model: Any, choices: Choices) -> Pipeline:
+    if store and "arrays" in store.attrs:
+        raise DfrError(f"{store.url} holds imported signatures. Choose another output.")
+    if store and pipeline is None:
+        origin = store.attrs["pipeline"]["origin"]
+        loaded = load_pipeline(**origin | ({"model": model} if model else {}), allow_code=False)
+    else:
+        loaded = load_pipeline("default" if pipeline is None else pipeline, model=model)
+    if store and loaded.fingerprint != store.attrs["fingerprint"] and not choices.upgrade:
+        name = store.attrs["pipeline"]["name"]
+        made = f"another version of {name}" if name == loaded.name else f"{name}, not {loaded.name}"
+        if (store.status == Status.OK).any():
+            raise DfrError(
+                f"{store.url} was made by {made}, and their signatures cannot be compared. "
+                "Choose another output, or recompute the store with --upgrade."
+            )
+    return loaded
+
+
+def _check_upgrade_loses_nothing(writer: Writer, sources: dict[int, Source], choices: Choices) -> None:
+    """An upgrade drops every signature, so each must be one that this command computes again."""
+    has_face = writer.status == Status.OK
+    if not has_face.any():
+        return
+    if choices.where is not None or choices.limit is not None:
+        raise DfrError("An upgrade recomputes the whole store. Leave out --where and --limit.")
+    for index in set(writer.read("source_index")[has_face]) - set(sources):
+        raise DfrError(f"An upgrade needs every source. Name {writer.attrs['sources'][index]['url']} too.")
+    files = plan_files(writer, sources, choices._replace(retry_failed=False))
+    vanished = np.concatenate([files.unlisted, files.gone, *plan_shards(writer, sources, choices).unlisted])
+    if (lost := has_face[vanished[vanished < len(has_face)]].sum()) and not choices.prune:
+        writer.finish()
+        raise DfrError(
+            f"An upgrade cannot recompute the signatures of {count(lost, 'vanished file')}. "
+            "Put the files back, or give them up with --prune."
+        )
+
+
+def _run(writer: Writer, pipeline: Pipeline, files: Plan, shards: ShardPlan, choices: Choices) -> None:
+    sizes = extract.sample_files(writer, files.rows)
+    seconds = extract.estimate_seconds(len(files.rows), sizes)
+    if len(shards.todo) > 1:
+        seconds += extract.estimate_shard_seconds(shards.sizes)
+    needs = [*sizes, *list(shards.sizes)[:8]]
+    recorder = Recorder(writer)
+    try:
+        with open_pool(
+            choices.workers, choices.scheduler, seconds=seconds, needs=needs, isolate=True
+        ) as pool:
+            job = extract.Extraction(writer, pool, partial(BatchExtractor, pipeline), recorder)
+            if len(files.rows):
+                with progress(files.selected, "extracting", done=files.selected - len(files.rows)) as bar:
+                    extract.extract_rows(job, files.rows, files.keepable, bar)
+            room = None if choices.limit is None else choices.limit - files.selected
+            if shards.todo and room != 0:
+                extract_shards(job, writer, shards, choices, room)
+            recorder.checkpoint()
+    except BaseException:
+        # Keep what is finished, without hiding why the job stopped.
+        with suppress(Exception):
+            recorder.checkpoint()
+        raise

@@ -1,0 +1,212 @@
+"""Bringing a store's rows into line with its sources, and finding what is left to do."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dfr import locations
+from dfr.datasets import hints, photos
+from dfr.datasets.sources import Source
+from dfr.datasets.where import select
+from dfr.errors import DfrError
+from dfr.status import Status
+from dfr.store.forgotten import Forgotten, path_keys
+from dfr.store.labels import stacked, write_labels
+from dfr.store.writing import Writer
+from dfr.words import count, printable
+
+log = logging.getLogger("dfr")
+
+_PASSING = (Status.PENDING, Status.UNREADABLE)
+_GONE = 0
+_LOOKUPS = 32
+
+
+class Choices(NamedTuple):
+    """What the user asked of an extraction, apart from its sources, store and pipeline."""
+
+    pattern: str | None = None
+    where: str | None = None
+    limit: int | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+    upgrade: bool = False
+    prune: bool = False
+    retry_failed: bool = False
+    add_source: bool = False
+    restore_forgotten: bool = False
+    shared: bool = False
+
+
+@dataclass
+class Plan:
+    """`rows` need reading. Those marked `keepable` stay as they are if their content is the same."""
+
+    rows: np.ndarray
+    keepable: np.ndarray
+    selected: int  # rows that the choices cover, finished or not
+    unlisted: np.ndarray  # rows that their source no longer has
+    gone: np.ndarray  # finished rows that a manifest still lists, but whose file has vanished
+
+
+def enter_rows(
+    writer: Writer, rows: np.ndarray, table: pd.DataFrame, selected: np.ndarray, **own: np.ndarray
+) -> np.ndarray:
+    """Relabel the listed images that have `rows`, and give rows to the selected ones that have -1.
+
+    Returns each image's row, which stays -1 for one that was forgotten or is new and not selected.
+    """
+    forgotten = Forgotten(writer)
+    entering = (rows >= 0) | selected
+    if forgotten:
+        keys = path_keys(own["source_index"], table.path)
+        barred = forgotten.has("subject", table.subject.to_numpy(object)) | forgotten.has("path", keys)
+        writer.erase(np.sort(rows[barred & (rows >= 0)]))
+        entering &= ~barred
+    rows = np.where(entering, rows, -1)
+    chosen = table if entering.all() else table[entering]
+    own = {name: values[entering] for name, values in own.items()}
+    rows[entering] = write_labels(writer, rows[entering], chosen, **own)
+    return rows
+
+
+def find_rows(stored_paths: np.ndarray, stored_rows: np.ndarray, paths: Any) -> np.ndarray:
+    """The row of each path, or -1. A path that repeats takes its rows in order."""
+    if not len(stored_rows):
+        return np.full(len(paths), -1)
+    return np.append(stored_rows, -1)[_distinct(stored_paths).get_indexer(_distinct(paths))]
+
+
+def _distinct(paths: Any) -> pd.Index:
+    index = pd.Index(paths, dtype=object)
+    if index.is_unique:
+        return index
+    turns = index.to_series().groupby(level=0).cumcount()
+    return pd.Index([f"{path}\0{turn}" if turn else path for path, turn in turns.items()], dtype=object)
+
+
+def plan_files(writer: Writer, sources: dict[int, Source], choices: Choices) -> Plan:
+    """Enter the sources' loose files. `sources` is keyed by `source_index`."""
+    table = stacked([source.table for source in sources.values()])
+    origins = np.repeat(list(sources), [len(source.table) for source in sources.values()])
+    selected = np.zeros(len(table), bool)
+    if len(table):
+        selected[select(table, choices.where, choices.limit)] = True
+    if not selected.any() and not any(source.shards for source in sources.values()):
+        raise DfrError(f"No image of the source satisfies {choices.where!r}.")
+
+    paths, indexes = writer.read("path"), writer.read("source_index")
+    loose = (paths != "") & ~in_shards(writer) & np.isin(indexes, list(sources))
+    rows = np.full(len(table), -1)
+    for index, source in sources.items():
+        stored = np.flatnonzero(loose & (indexes == index))
+        rows[origins == index] = find_rows(paths[stored], stored, source.table.path)
+    loose[rows[rows >= 0]] = False
+
+    # Rows that lost their path to damage take the files that have no row, which restores their order.
+    vacant = np.flatnonzero((paths == "") & (writer.status != Status.ERASED))
+    homeless = np.flatnonzero((rows < 0) & selected) if len(vacant) else vacant
+    barred = Forgotten(writer).has("path", path_keys(origins[homeless], table.path.iloc[homeless]))
+    homeless = homeless[~barred][: len(vacant)]
+    rows[homeless] = vacant[: len(homeless)]
+    writer.erase(vacant[len(homeless) :])
+
+    if len(table):
+        rows = enter_rows(writer, rows, table, selected, source_index=origins)
+    for index, source in sources.items():
+        _enter_pairs(writer, source, rows[origins == index])
+    selected &= rows >= 0
+    return _compare(
+        writer, sources, table, origins, np.where(selected, rows, -1), choices, np.flatnonzero(loose)
+    )
+
+
+def in_shards(writer: Writer) -> np.ndarray:
+    return writer.read("tar_offset") > 0 if "tar_offset" in writer.documents else np.zeros(writer.size, bool)
+
+
+def _enter_pairs(writer: Writer, source: Source, rows: np.ndarray) -> None:
+    for protocol, pairs in source.pairs.items():
+        listed = pd.Index(source.table.path)
+        first, second = (
+            np.append(rows, -1)[listed.get_indexer(pairs[side])] for side in ("reference", "probe")
+        )
+        writer.set_pairs(
+            protocol,
+            pd.DataFrame({"first": first, "second": second, "same": pairs.mated, "fold": pairs.fold}),
+        )
+
+
+def _compare(
+    writer: Writer,
+    sources: dict[int, Source],
+    table: pd.DataFrame,
+    origins: np.ndarray,
+    rows: np.ndarray,
+    choices: Choices,
+    unlisted: np.ndarray,
+) -> Plan:
+    """Only files that were read before are looked at here. Workers stamp the others."""
+    chosen = np.flatnonzero(rows >= 0)
+    again = is_retried(writer.status[rows[chosen]], choices)
+    seen = chosen[~again]
+    before = rows[seen]
+    listed = table.iloc[seen]
+    stamps = _stamps(sources, origins[seen], listed.path.tolist())
+    cells = [listed[name] if name in listed else [""] * len(seen) for name in (hints.BOX, hints.LANDMARKS)]
+    same_hints = np.array(list(map(hints.hint_stamp, *cells)), np.int64) == writer.read("hint_stamp", before)
+    there = stamps != _GONE
+    changed = there & ((stamps != writer.read("file_stamp", before)) | ~same_hints)
+    todo = np.concatenate([rows[chosen[again]], before[changed]])
+    keepable = np.concatenate([np.zeros(again.sum(), bool), same_hints[changed]])
+    order = np.argsort(todo)
+    gone = np.sort(before[~there & (writer.status[before] != Status.MISSING)])
+    return Plan(todo[order], keepable[order], len(chosen), unlisted, gone)
+
+
+def is_retried(status: np.ndarray, choices: Choices) -> np.ndarray:
+    return status != Status.OK if choices.retry_failed else np.isin(status, _PASSING)
+
+
+def _stamps(sources: dict[int, Source], origins: np.ndarray, paths: list[str]) -> np.ndarray:
+    def stamp(index: int, path: str) -> int:
+        source = sources[index]
+        try:
+            return source.stamps.get(path) or photos.size_and_stamp(photos.locate(source.root, path))[1]
+        except (OSError, ValueError):
+            return _GONE
+
+    sample = zip(origins[:100], paths[:100], strict=True)
+    if not any(locations.is_remote(photos.locate(sources[index].root, path)) for index, path in sample):
+        return np.array(list(map(stamp, origins.tolist(), paths)), np.int64)
+    stamps = np.empty(len(paths), np.int64)
+    with ThreadPoolExecutor(_LOOKUPS) as lookups:
+        for start in range(0, len(paths), 10_000):
+            part = slice(start, start + 10_000)
+            stamps[part] = list(lookups.map(stamp, origins[part], paths[part]))
+    return stamps
+
+
+def settle_vanished(writer: Writer, unlisted: np.ndarray, gone: np.ndarray, prune: bool) -> None:
+    """Report the files that have vanished. Their rows stay as they are, unless `prune`."""
+    vanished = np.union1d(unlisted, gone)
+    if not len(vanished):
+        return
+    names = printable(", ".join(writer.read("path", vanished[:3]))) + (", ..." if len(vanished) > 3 else "")
+    if prune:
+        writer.erase(unlisted)
+        log.warning("Pruned %s that vanished from the source: %s", count(len(vanished), "file"), names)
+    else:
+        gone = unlisted[writer.status[unlisted] == Status.PENDING]
+        log.warning(
+            "%s vanished from the source: %s\nTheir signatures are kept; --prune removes them.",
+            count(len(vanished), "file"),
+            names,
+        )
+    if len(gone):
+        columns = {"status": Status.MISSING, "detail": "no such file"}
+        writer.write_rows(gone, {name: np.full(len(gone), value) for name, value in columns.items()})

@@ -1,0 +1,29 @@
+"""`dfr.demo`."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dfr import locations
+from dfr.datasets.synthetic import render_people
+from dfr.errors import UsageError
+from dfr.store.output import claim_empty_folder, contents
+from dfr.verbs.run import run_in
+
+if TYPE_CHECKING:
+    from dfr.evaluation.result import Evaluation
+
+
+def demo(out: locations.Location = "dfr-demo", *, people: int = 12, **options: Any) -> "Evaluation":
+    """Render people who do not exist into `out/photos`, and call `dfr.run` on those files."""
+    folder = locations.absolute(out)
+    if locations.is_remote(folder):
+        raise UsageError("The demo writes to a local folder.")
+    photos = Path(folder, "photos")
+    rendered = [name for name in contents(str(photos)) if name != "manifest.csv"]
+    if not rendered or not all(name.startswith("synthetic-") for name in rendered):
+        claim_empty_folder(folder, shared=options.get("shared", False))
+    if len(rendered) != people or not (photos / "manifest.csv").exists():
+        logging.getLogger("dfr").info("Rendering %s people who do not exist, into %s", people, photos)
+        render_people(photos, people=people)
+    return run_in(folder, photos / "manifest.csv", prune=True, upgrade=True, **options)

@@ -1,0 +1,101 @@
+"""`dfr.info`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfr import locations
+from dfr.datasets.where import select
+from dfr.status import Status
+from dfr.store import schema
+from dfr.store.output import kind_of
+from dfr.store.reading import Store
+from dfr.words import count, printable
+
+_EXAMPLES = 3
+
+
+@dataclass(repr=False)
+class StoreInfo:
+    """`failures` has the `path`, `status` and `detail` of each image that gave no signature, by row."""
+
+    facts: dict[str, Any]
+    failures: pd.DataFrame
+
+    def to_dict(self) -> dict[str, Any]:
+        return self.facts | {"failures": self.failures.reset_index().to_dict("records")}
+
+    def outcome(self, examples: int | None = _EXAMPLES) -> str:
+        """What became of the images, with some `examples` of each failure, or all."""
+        facts, statuses = self.facts, self.facts["statuses"]
+        parts = [f"{statuses.get('ok', 0):,} with a signature", f"{len(self.failures):,} failed"]
+        parts += [f"{statuses['pending']:,} pending"] if "pending" in statuses else []
+        lines = [f"{count(facts['images'], 'image')}: {', '.join(parts)}"]
+        for status, failed in self.failures.groupby("status"):
+            lines.append(f"  {str(status).replace('_', ' ')}: {len(failed):,}")
+            shown = failed.iloc[:examples]
+            for path, detail in zip(shown.path, shown.detail, strict=True):
+                lines.append(printable(f"    {path}  ({detail})" if detail else f"    {path}"))
+        if examples and (self.failures.status.value_counts() > examples).any():
+            lines.append("  `dfr info --failures` lists them all.")
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        facts = self.facts
+        rows = [
+            ("Store", f"{facts['store']} (format {facts['format_version']})"),
+            *(("Source", f"{source['url']} ({source['layout']})") for source in facts["sources"]),
+            ("Pipeline", f"{facts['pipeline']} (fingerprint {facts['fingerprint'][:12]})"),
+            ("Signature", f"{facts['signature_bytes']:,} bytes per face"),
+            ("Subjects", f"{facts['subjects']:,}, and {count(facts['unlabelled'], 'unlabelled image')}"),
+            ("Columns", ", ".join(facts["columns"])),
+        ]
+        if erased := facts["statuses"].get("erased"):
+            rows.append(("Erased", count(erased, "row")))
+        if not facts["finished"]:
+            rows.append(("Unfinished", "it is being written, or `dfr extract` must be run again"))
+        if facts["matches"]:
+            rows.append(("Matches", facts["matches"]))
+        return "\n".join([*(printable(f"{name:<11}{text}") for name, text in rows), "", self.outcome()])
+
+
+def info(store: Any, *, where: str | None = None, limit: int | None = None) -> StoreInfo:
+    """What a store or a run holds, and which of its images failed."""
+    opened = Store.of(store)
+    rows = select(opened, where, limit)
+    status = opened.status[rows]
+    subjects = opened.read("subject", rows[status != Status.ERASED])
+    failed = rows[~np.isin(status, (Status.OK, Status.PENDING, Status.ERASED))]
+    failures = opened.table(["path", "status", "detail"], failed)
+    failures["status"] = [Status(code).name.lower() for code in failures.status]
+    signature = schema.signature_variables(opened.scoring)
+    facts = {
+        "store": opened.url,
+        **{name: opened.attrs[name] for name in ("format_version", "sources", "fingerprint")},
+        "pipeline": opened.attrs["pipeline"]["name"],
+        "signature_bytes": sum(variable.blank(1).nbytes for variable in signature),
+        "state": opened.state,
+        "finished": bool(opened.attrs["state"]),
+        "images": len(subjects),
+        "subjects": len(set(subjects) - {""}),
+        "unlabelled": int((subjects == "").sum()),
+        "statuses": opened.counts(rows),
+        "columns": opened.columns,
+        "matches": _matches(opened),
+    }
+    return StoreInfo(facts, failures)
+
+
+def _matches(store: Store) -> str | None:
+    """The state of the run's match result, if the store is a run's."""
+    from dfr.store import matches
+
+    url = locations.join(locations.parent(store.url), matches.RUN_MATCHES)
+    if not store.url.endswith(schema.RUN_STORE) or kind_of(url) != matches.MATCHES:
+        return None
+    result = matches.Result(url)
+    if not result.finished:
+        return "unfinished"
+    return "up to date" if store.state in (result.attrs[side]["state"] for side in matches.SIDES) else "stale"

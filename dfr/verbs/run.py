@@ -1,0 +1,62 @@
+"""`dfr.run`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import dfr
+from dfr import locations
+from dfr.datasets.where import mentions
+from dfr.locations import Location
+from dfr.store import schema
+from dfr.store.output import claim_empty_folder, contents, kind_of
+from dfr.verbs.extract import update_store
+
+if TYPE_CHECKING:
+    from dfr.evaluation.result import Evaluation
+
+_RESULTS = schema.FIXED.keys() - {"path", "subject"}
+
+
+def run(
+    source: Location | Sequence[Location],
+    out: Location,
+    *,
+    protocol: Location | None = None,
+    top_k: int = 10,
+    **options: Any,
+) -> "Evaluation":
+    """Extract, match and evaluate, into `signatures.zarr`, `matches.zarr` and the report in `out`.
+
+    Calling it again resumes. The `options` are those of `dfr.extract`. A `where` that names an
+    estimate, such as `yaw`, selects for the matches and the report only.
+    """
+    folder = locations.absolute(out)
+    store = locations.join(folder, schema.RUN_STORE)
+    is_new = not locations.exists(folder)
+    if kind_of(store) != schema.SIGNATURES and contents(folder) != [schema.RUN_STORE]:
+        claim_empty_folder(folder, shared=options.get("shared", False))
+    try:
+        return run_in(folder, source, protocol=protocol, top_k=top_k, **options)
+    finally:
+        if is_new and not locations.is_remote(folder) and not any(Path(folder).iterdir()):
+            Path(folder).rmdir()
+
+
+def run_in(
+    folder: str, source: Any, *, protocol: Location | None = None, top_k: int = 10, **options: Any
+) -> "Evaluation":
+    """`run`, in a folder that has been claimed."""
+    common = {name: options.get(name) for name in ("where", "limit", "workers", "scheduler")}
+    if protocol is not None:
+        from dfr.evaluation.protocols import check_protocol
+
+        check_protocol(str(protocol))
+    if common["where"] is not None and mentions(common["where"], _RESULTS):
+        options["where"] = None
+    store = update_store(source, locations.join(folder, schema.RUN_STORE), **options)
+    logging.getLogger("dfr").info("%s\n", dfr.info(store).outcome())
+    matches = locations.join(folder, "matches.zarr")
+    dfr.match(store, out=matches, top_k=top_k, shared=options.get("shared", False), **common)
+    return dfr.evaluate(folder, protocol, out=folder, **common)
