@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dfr.datasets.spreadsheets import csv_bytes
 from dfr.evaluation import summary
 from dfr.evaluation.rates import METRICS
 from dfr.evaluation.result import Evaluation
-from dfr.evaluation.spreadsheets import csv_bytes
 
 _LATEX = {"\\": r"\textbackslash{}", "−": "$-$", "°": r"$^\circ$", "~": r"\~{}", "^": r"\^{}"}
 _LATEX |= (

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dfr import locations, plot
+from dfr.datasets.spreadsheets import csv_bytes
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation import saved
 from dfr.evaluation.comparison import Comparison
@@ -15,7 +16,6 @@ from dfr.evaluation.options import Options
 from dfr.evaluation.protocols import BUILT_IN, check_protocol, evaluate_runs, select_images
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
-from dfr.evaluation.spreadsheets import csv_bytes
 from dfr.plot.report import render_report
 from dfr.store.reading import Store
 

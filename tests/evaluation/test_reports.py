@@ -10,8 +10,8 @@ from evaluation_support import make_store, people_table, score_matrix
 
 import dfr
 from dfr.cli.main import main
+from dfr.datasets.spreadsheets import csv_bytes
 from dfr.errors import DfrError
-from dfr.evaluation.spreadsheets import csv_bytes
 from dfr.verbs.evaluate import refresh_reports
 
 

@@ -1,0 +1,27 @@
+from argparse import ArgumentParser, Namespace
+
+from dfr.cli import options
+from dfr.cli.commands.evaluate import add_protocol
+from dfr.verbs.export import KINDS, export
+from dfr.words import count, printable
+
+HELP = "write tables, scores and other parts of a run for other programs"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("kind", choices=KINDS)
+    parser.add_argument("store", metavar="STORE", help="a store or a run's folder")
+    parser.add_argument("--out", required=True, metavar="PATH")
+    parser.add_argument(
+        "--format", help="csv or parquet (default: by the suffix); for scores also bob or pyeer"
+    )
+    parser.add_argument("--overwrite", action="store_true", default=None, help="replace a file that exists")
+    add_protocol(parser)
+    options.add_selection(parser)
+    options.add_cluster(parser)
+
+
+def run(args: Namespace) -> None:
+    given = {name: value for name, value in vars(args).items() if value is not None and name[0] != "_"}
+    written = export(**given)
+    print("Wrote", printable(" and ".join(written)) if 0 < len(written) <= 2 else count(len(written), "file"))

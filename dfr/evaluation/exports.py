@@ -1,0 +1,145 @@
+"""The image table and the scores, as files for other programs."""
+
+import logging
+import os
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfr import locations
+from dfr.datasets.spreadsheets import csv_bytes
+from dfr.datasets.where import select
+from dfr.errors import DfrError, UsageError
+from dfr.evaluation.neighbours import run_matches
+from dfr.evaluation.options import Options
+from dfr.evaluation.protocols import evaluate_runs, select_images
+from dfr.evaluation.result import Evaluation
+from dfr.evaluation.runs import line_up
+from dfr.status import Status
+from dfr.store import matches
+from dfr.store.output import kind_of
+from dfr.store.reading import Store
+
+TABLE_FORMATS = ("csv", "parquet")
+MOST_EXPORTED_SCORES = 50_000_000
+
+
+def write_table(
+    table: pd.DataFrame, out: str, format: str | None = None, *, overwrite: bool = False
+) -> list[str]:
+    """CSV or Parquet, by `format` or else by the suffix."""
+    as_csv = _format(out, format, TABLE_FORMATS) == "csv"
+    return _write({out: csv_bytes(table) if as_csv else table.to_parquet(index=False)}, overwrite)
+
+
+def export_table(
+    store: Any,
+    out: str,
+    *,
+    format: str | None = None,
+    where: str | None = None,
+    limit: int | None = None,
+    overwrite: bool = False,
+) -> list[str]:
+    """A row per image, with every column of the store."""
+    opened = Store.of(store)
+    rows = select(opened, where, limit)
+    table = opened.table(rows=rows[opened.status[rows] != Status.ERASED]).reset_index()
+    table["status"] = table["status"].map({status.value: status.name.lower() for status in Status})
+    return write_table(table, out, format, overwrite=overwrite)
+
+
+def export_scores(
+    store: Any,
+    out: str,
+    *,
+    format: str | None = None,
+    protocol: locations.Location | None = None,
+    where: str | None = None,
+    limit: int | None = None,
+    overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> list[str]:
+    """The pairs of a protocol. A match result, or a run without labels, gives its matches instead."""
+    format = _format(out, format, (*TABLE_FORMATS, "bob", "pyeer"))
+    if isinstance(store, str | os.PathLike) and kind_of(locations.absolute(store)) == matches.MATCHES:
+        if protocol or where or limit:
+            raise UsageError(
+                "A match result is exported whole. Give its store to use a protocol or a selection."
+            )
+        return write_table(_match_table(store), out, format, overwrite=overwrite)
+    runs, table = line_up([store])
+    images = select_images(table, Options(), where, limit)
+    (result,) = evaluate_runs(
+        runs, images, None if protocol is None else os.fspath(protocol), workers=workers, scheduler=scheduler
+    ).values()
+    if not result.protocol and format in TABLE_FORMATS and (found := run_matches(runs[0].store)):
+        listed = _match_table(found.url)
+        return write_table(listed[images.selected[listed["probe"]]], out, format, overwrite=overwrite)
+    if result.trials.is_histogram:
+        raise DfrError("All pairs of so many images keep no single scores. Select fewer, or use `dfr match`.")
+    for note in result.notes:
+        logging.getLogger("dfr").warning(note)
+    if format in TABLE_FORMATS:
+        return write_table(score_table(result), out, format, overwrite=overwrite)
+    files = score_files(result, format)
+    return _write(
+        {locations.join(out, name) if format == "pyeer" else out: files[name] for name in files}, overwrite
+    )
+
+
+def score_table(result: Evaluation) -> pd.DataFrame:
+    """Every compared pair with its images' names. A pair without a score has an empty cell."""
+    table = result.trials.comparisons.sort_values(["probe", "reference"], ignore_index=True)
+    return result.images.name_rows(table.assign(score=table["score"].replace(-np.inf, np.nan)))
+
+
+def score_files(result: Evaluation, format: str) -> dict[str, bytes]:
+    """bob.measure's two columns, or pyeer's two files. A pair without a score gets one below all others."""
+    table = result.trials.comparisons
+    scores = table["score"].replace(-np.inf, np.nan)
+    scores = scores.fillna(np.nan_to_num(scores.min()) - 1)
+    if format == "bob":
+        parts = {"scores.txt": pd.DataFrame({"label": np.where(table["mated"], 1, -1), "score": scores})}
+    else:
+        parts = {"genuine.txt": scores[table["mated"]], "impostor.txt": scores[~table["mated"]]}
+    return {
+        name: part.to_csv(sep=" ", header=False, index=False, lineterminator="\n").encode()
+        for name, part in parts.items()
+    }
+
+
+def _match_table(location: locations.Location) -> pd.DataFrame:
+    found = matches.open_matches(location)
+    if found["score"].size > MOST_EXPORTED_SCORES:
+        raise DfrError(
+            f"{location} holds over {MOST_EXPORTED_SCORES:,} scores. Read it with dfr.open_matches."
+        )
+    table = found.to_dataframe().reset_index().rename(columns={"index": "gallery"}).dropna(subset="score")
+    if "gallery_path" not in table and (
+        url := matches.Result(locations.absolute(location)).store_url("gallery")
+    ):
+        names = Store(url).table(["path", "subject"]).add_prefix("gallery_")
+        table = table.join(names, on="gallery")
+    return table
+
+
+def _format(out: str, format: str | None, choices: tuple[str, ...]) -> str:
+    chosen = (format or PurePath(out).suffix.lstrip(".")).lower()
+    if chosen not in choices:
+        raise UsageError(
+            f"End the output's name in .csv or .parquet, or give a format: {', '.join(choices)}."
+        )
+    return chosen
+
+
+def _write(files: dict[str, bytes], overwrite: bool) -> list[str]:
+    for url in files:
+        if locations.is_folder(url) or (locations.exists(url) and not overwrite):
+            raise DfrError(f"{url} exists. Choose another output, or replace a file with --overwrite.")
+    for url, data in files.items():
+        locations.write_bytes(url, data)
+    return list(files)

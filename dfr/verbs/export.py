@@ -1,0 +1,30 @@
+"""`dfr.export`."""
+
+import inspect
+from pkgutil import resolve_name
+from typing import Any
+
+from dfr import locations
+from dfr.errors import UsageError
+
+# Each is `function(store, out, **options)` and returns what it wrote. It is imported when it is used.
+KINDS = {
+    "table": "dfr.evaluation.exports:export_table",
+    "scores": "dfr.evaluation.exports:export_scores",
+}
+
+
+def export(kind: str, store: Any, out: locations.Location, **options: Any) -> list[str]:
+    """Write part of a store or a run for other programs, and return the paths written.
+
+    "table" and "scores" are CSV or Parquet by the suffix of `out`. Scores take a `protocol`, and the
+    `format` "bob" or "pyeer". Every kind takes `where` and `limit`.
+    """
+    if kind not in KINDS:
+        raise UsageError(f"Cannot export {kind!r}. Choose from: {', '.join(KINDS)}.")
+    function = resolve_name(KINDS[kind])
+    try:
+        inspect.signature(function).bind(store, out, **options)
+    except TypeError as error:
+        raise UsageError(f"The export of {kind} {error}.") from None
+    return function(store, locations.absolute(out), **options)
