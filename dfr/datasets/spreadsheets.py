@@ -21,3 +21,9 @@ def defused(table: pd.DataFrame) -> pd.DataFrame:
 def csv_bytes(table: pd.DataFrame, *, header: bool = True) -> bytes:
     # With both characters in the line ending, a cell that holds either gets quotes.
     return defused(table).to_csv(index=False, header=header, lineterminator="\r\n").encode()
+
+
+def restored(column: pd.Series) -> pd.Series:
+    """Text as it was before `defused`."""
+    quoted = column.str.fullmatch(_FORMULA.replace("(?s)", "(?s)'"), na=False)
+    return column.mask(quoted, column.str[1:]) if quoted.any() else column

@@ -136,10 +136,10 @@ def check_comparable(probes: Store, gallery: Store) -> None:
         or probes.scoring.parts != gallery.scoring.parts
     ):
         first, second = (f"{store.url} ({describe_method(store)})" for store in (probes, gallery))
-        raise DfrError(
-            f"The signatures of {first} and {second} come from different pipelines and cannot be compared. "
-            "Recompute one store with the other's: dfr extract SOURCE --out STORE --pipeline NAME --upgrade"
-        )
+        remedy = "Recompute one with the other's: dfr extract SOURCE --out STORE --pipeline NAME --upgrade"
+        if not (probes.attrs["pipeline"]["origin"] or gallery.attrs["pipeline"]["origin"]):
+            remedy += "\nIf both were imported from one model, import them with the same --name."
+        raise DfrError(f"{first} and {second} come from different pipelines and cannot be compared. {remedy}")
 
 
 def describe_method(store: Store) -> str:

@@ -12,6 +12,7 @@ from dfr.matching.scoring import Scoring
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.face import Face
 from dfr.status import ImageError, Status
+from dfr.words import printable
 
 PhotoInput = locations.Location | bytes
 
@@ -28,7 +29,8 @@ class FaceUsed:
     def __str__(self) -> str:
         left, top, right, bottom = self.box
         which = "the only face" if self.faces_found == 1 else f"one of {self.faces_found} faces"
-        return f"{printable(self.photo)}: {which}, at x {left} to {right}, y {top} to {bottom}, yaw {round(self.yaw):+d}°"
+        place = f"x {left} to {right}, y {top} to {bottom}"
+        return f"{printable(self.photo)}: {which}, at {place}, yaw {round(self.yaw)}°"
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,3 @@ def find_faces(
         )
         for face in faces
     ]
-
-
-def printable(text: str) -> str:
-    """A name that cannot steer the terminal."""
-    return text if text.isprintable() else repr(text)

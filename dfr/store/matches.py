@@ -21,7 +21,17 @@ from dfr.errors import DfrError
 from dfr.matching.blocks import spans
 from dfr.store import schema
 from dfr.store.lock import Lock, writer_lock
-from dfr.store.output import DOCUMENT, KIND, DamagedStoreError, kind_of, read_root, write_root, zarr_store
+from dfr.store.output import (
+    DOCUMENT,
+    KIND,
+    DamagedStoreError,
+    kind_of,
+    read_root,
+    root_document,
+    write_root,
+    write_whole_chunk,
+    zarr_store,
+)
 from dfr.store.reading import Store
 
 if TYPE_CHECKING:
@@ -158,7 +168,7 @@ class ResultWriter(Result):
             "job": "",
         }
         lock.check()
-        write_root(url, _root(attrs, {}))
+        write_root(url, root_document(attrs, {}))
         writer = cls(url, lock)
         writer.clear()
         return writer
@@ -185,15 +195,7 @@ class ResultWriter(Result):
     def write(self, name: str, chunk: tuple[slice, ...], values: np.ndarray) -> None:
         """Replace one whole chunk."""
         self._lock.check()
-        # Zarr would read a chunk that the array's end cuts short, and the old one may be damaged.
-        array = self._array(name)
-        whole = np.full(array.chunks, array.fill_value, array.dtype)
-        whole[tuple(map(slice, values.shape))] = values
-        shape = [span.start + size for span, size in zip(chunk, array.chunks, strict=True)]
-        array = zarr.Array.from_dict(array.store_path, self.documents[name] | {"shape": shape})
-        array.with_config({"write_empty_chunks": True})[tuple(slice(span.start, None) for span in chunk)] = (
-            whole
-        )
+        write_whole_chunk(self._array(name), chunk, values)
 
     def write_all(self, name: str, values: np.ndarray) -> None:
         for chunk in self.chunks(name):
@@ -214,7 +216,7 @@ class ResultWriter(Result):
     def commit(self, *, publish: bool = True, **attrs: Any) -> None:
         self._lock.check()
         self.attrs |= attrs
-        write_root(self.url, _root(self.attrs, self.documents if publish else {}))
+        write_root(self.url, root_document(self.attrs, self.documents if publish else {}))
 
     def finish(self) -> None:
         for name, document in self.documents.items():
@@ -259,16 +261,6 @@ class ResultWriter(Result):
 
     def _check_unchanged(self) -> None:
         """No one else can write."""
-
-
-def _root(attrs: dict[str, Any], documents: dict[str, Any]) -> dict[str, Any]:
-    consolidated = {"kind": "inline", "must_understand": False, "metadata": documents}
-    return {
-        "zarr_format": 3,
-        "node_type": "group",
-        "attributes": attrs,
-        "consolidated_metadata": consolidated,
-    }
 
 
 def _describe(store: Store, result_url: str) -> dict[str, str]:

@@ -11,6 +11,7 @@ from dfr.errors import UsageError
 KINDS = {
     "table": "dfr.evaluation.exports:export_table",
     "scores": "dfr.evaluation.exports:export_scores",
+    "manifest": "dfr.curation.manifest:export_manifest",
 }
 
 
@@ -18,7 +19,8 @@ def export(kind: str, store: Any, out: locations.Location, **options: Any) -> li
     """Write part of a store or a run for other programs, and return the paths written.
 
     "table" and "scores" are CSV or Parquet by the suffix of `out`. Scores take a `protocol`, and the
-    `format` "bob" or "pyeer". Every kind takes `where` and `limit`.
+    `format` "bob" or "pyeer". A "manifest" takes an audit's `decisions`.
+    Every kind takes `where` and `limit`.
     """
     if kind not in KINDS:
         raise UsageError(f"Cannot export {kind!r}. Choose from: {', '.join(KINDS)}.")

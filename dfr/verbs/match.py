@@ -1,6 +1,7 @@
 """`dfr.match`."""
 
 import logging
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,8 +18,8 @@ from dfr.store.reading import Store
 
 
 def match(
-    probes: locations.Location | xr.Dataset,
-    gallery: locations.Location | xr.Dataset | None = None,
+    probes: Any,
+    gallery: Any = None,
     *,
     out: locations.Location,
     top_k: int = 10,

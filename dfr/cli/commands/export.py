@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--format", help="csv or parquet (default: by the suffix); for scores also bob or pyeer"
     )
     parser.add_argument("--overwrite", action="store_true", default=None, help="replace a file that exists")
+    parser.add_argument("--decisions", metavar="FILE", help="for a manifest: decisions.csv from `dfr audit`")
     add_protocol(parser)
     options.add_selection(parser)
     options.add_cluster(parser)

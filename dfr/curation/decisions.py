@@ -1,0 +1,126 @@
+"""The curator's file of keep, drop and relabel decisions: proposing it, and reading it back."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from dfr import locations
+from dfr.curation.audit import Audit
+from dfr.datasets.spreadsheets import restored
+from dfr.datasets.tables import composed, read_table
+from dfr.errors import DfrError
+from dfr.store.forgotten import Forgotten
+from dfr.store.reading import Store
+
+DECISIONS = ("keep", "drop", "relabel")
+COLUMNS = ["path", "subject", "decision", "new_subject", "reason", "other_path", "image"]
+
+
+def propose(audit: Audit, table: pd.DataFrame) -> pd.DataFrame:
+    """One line for each image with a finding. A finding that is not clear is proposed as `keep`."""
+    duplicates = audit.duplicates
+    originals = duplicates[duplicates["keep"]].set_index("group")["path"]
+    copies = duplicates[~duplicates["keep"]].assign(
+        decision="drop",
+        new_subject="",
+        reason="duplicate",
+        other_path=lambda own: originals[own["group"]].to_numpy(),
+    )
+    aliases = table[["path", "subject", "image"]].merge(
+        audit.same_people.drop(columns=["path", "image"]), on="subject"
+    )
+
+    def relabelling(found: pd.DataFrame, reason: str) -> pd.DataFrame:
+        return found.assign(
+            decision=np.where(found["clear"], "relabel", "keep"),
+            new_subject=found["suggestion"],
+            reason=np.where(found["clear"], reason, f"possibly {reason}"),
+        )
+
+    proposals = [
+        copies,
+        relabelling(audit.label_errors, "another person"),
+        relabelling(aliases, "one person under two names"),
+    ]
+    return pd.concat([lines[COLUMNS] for lines in proposals]).drop_duplicates("image", ignore_index=True)
+
+
+def read_decisions(location: locations.Location, store: Store) -> pd.DataFrame:
+    """`decision`, `new_subject` and `reason`, indexed by the store's row."""
+    lines = _read(location)
+    url = lines.attrs["url"]
+    lines = lines.reindex(columns=COLUMNS, fill_value="")
+
+    def refuse(wrong: pd.Series, message: str) -> None:
+        if wrong.any():
+            line = lines[wrong].iloc[0]
+            raise DfrError(f"{url}, line {line.name}: {message.format(**line)}")
+
+    lines["decision"] = lines["decision"].str.casefold().replace("", "keep")
+    refuse(
+        ~lines["decision"].isin(DECISIONS),
+        "the decision is {decision!r}. Choose from keep, drop and relabel.",
+    )
+    relabelled = lines["decision"] == "relabel"
+    refuse(relabelled & (lines["new_subject"] == ""), "a relabelled image needs its new_subject.")
+
+    table = store.table(["path", "subject"])
+    rows = _find_rows(lines, table["path"][table["path"] != ""])
+    refuse(rows == -1, "the store has no image {path!r}.")
+    refuse(rows == -2, "the store has several images {path!r}. Give the row of one in the column `image`.")
+
+    meant = _subjects_meant(composed(lines["new_subject"]).where(relabelled, ""), set(table["subject"]))
+    refuse(
+        meant.isna(),
+        "several subjects become {new_subject} in a spreadsheet. Put an apostrophe before the full name.",
+    )
+    lines = lines.assign(image=rows, new_subject=meant).drop_duplicates(["image", "decision", "new_subject"])
+    refuse(lines["image"].duplicated(), "{path!r} already has another decision.")
+    return lines.set_index("image")[["decision", "new_subject", "reason"]]
+
+
+def without_erased(location: str, store: Store) -> pd.DataFrame:
+    """The file's lines, but those that name an image that is no longer in the store, or an erased person."""
+    lines = _read(location)
+    whole, paths = lines.reindex(columns=COLUMNS, fill_value=""), store.table(["path"])["path"]
+    # The empty path is added, so that a line need not have an `other_path`.
+    paths = pd.concat([paths, pd.Series([""], [store.size])])
+    gone = (_find_rows(whole, paths) == -1) | (
+        _find_rows(whole.assign(path=whole["other_path"]), paths) == -1
+    )
+    for column in ("subject", "new_subject"):
+        gone |= Forgotten(store).has("subject", composed(whole[column]).str.removeprefix("'").tolist())
+    return lines[~gone]
+
+
+def _read(location: locations.Location) -> pd.DataFrame:
+    lines = read_table(location, ["path", "decision"], COLUMNS)
+    return lines.assign(**{column: restored(lines[column]) for column in lines})
+
+
+def _find_rows(lines: pd.DataFrame, paths: pd.Series) -> pd.Series:
+    """-1 for a path that is not in the store, and -2 for one that is there more than once."""
+    paths = composed(paths)
+    spelt = composed(lines["path"])
+    spelt = spelt.where(spelt.isin(paths), spelt.str.replace("\\", "/"))
+    by_path = pd.Series(np.where(paths.duplicated(keep=False), -2, paths.index), index=paths)
+    rows = spelt.map(by_path[~by_path.index.duplicated()]).fillna(-1)
+    given = pd.to_numeric(lines["image"], errors="coerce")
+    return rows.mask(given.map(paths) == spelt, given).astype(int)
+
+
+def _subjects_meant(cells: pd.Series, subjects: set[str]) -> pd.Series:
+    """Spreadsheets drop the zeros of `007`, unless an apostrophe is put before it. NaN if unclear."""
+    by_number: dict[str, list[str]] = {}
+    for name in subjects:
+        if re.fullmatch(r"\d+", name):
+            by_number.setdefault(name.lstrip("0") or "0", []).append(name)
+
+    def meant(cell: str) -> str | None:
+        if re.fullmatch(r"'\d+", cell):
+            return cell[1:]
+        candidates = by_number.get(cell, [cell])
+        return candidates[0] if len(candidates) == 1 else None
+
+    return cells.map(meant)

@@ -1,0 +1,123 @@
+"""An audit's folder: the lists of findings, the decisions, and the top-k result that they came from."""
+
+import hashlib
+import io
+import json
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfr import locations
+from dfr.curation.audit import Audit, audit_store
+from dfr.curation.decisions import propose, without_erased
+from dfr.datasets.spreadsheets import csv_bytes, restored
+from dfr.errors import DfrError
+from dfr.status import Status
+from dfr.store.lock import writer_lock
+from dfr.store.matches import MATCHES, RUN_MATCHES, Result, erase_rows
+from dfr.store.output import claim_empty_folder, kind_of
+from dfr.store.reading import Store
+
+RUN_AUDIT = "audit"
+RECORD = "audit.json"
+DECISIONS, NEW_PROPOSALS = "decisions.csv", "decisions.new.csv"
+LISTS = ("duplicates", "label_errors", "same_people", "people")
+_NAMING = ("path", "other_path", "subject", "suggestion", "new_subject")
+
+
+def claim_folder(url: str, *, shared: bool) -> None:
+    if _record(url) is None:
+        claim_empty_folder(url, shared=shared)
+        _write_record(url, state="", proposed="")
+
+
+def save_audit(url: str, store: Store, matches: Result) -> Audit:
+    """Write the findings and the proposals. Decisions that the curator has edited are never replaced."""
+    audit, table = audit_store(store, matches)
+    for name in LISTS:
+        _write(url, f"{name}.csv", csv_bytes(getattr(audit, name)))
+    proposals = csv_bytes(propose(audit, table))
+    if _is_edited(url):
+        _write(url, NEW_PROPOSALS, proposals)
+        logging.getLogger("dfr").info(
+            f"{url}/{DECISIONS} has your edits, so the proposals are in {NEW_PROPOSALS}."
+        )
+    else:
+        _write(url, DECISIONS, proposals)
+        locations.remove(locations.join(url, NEW_PROPOSALS))
+    _write_record(url, state=store.state, proposed=hashlib.sha256(proposals).hexdigest())
+    return audit
+
+
+def open_audit(location: locations.Location) -> Audit:
+    """Read the findings in an audit's folder, or in the folder `audit` of a run. Stale ones raise."""
+    url = locations.absolute(location)
+    if _record(url) is None and _record(locations.join(url, RUN_AUDIT)):
+        url = locations.join(url, RUN_AUDIT)
+    if not (_record(url) or {}).get("state"):
+        raise DfrError(f"{url} holds no finished audit. Make one with `dfr audit`.")
+    store = Result(locations.join(url, RUN_MATCHES)).store_url("probe")
+    if store and Store(store).state != (_record(url) or {})["state"]:
+        raise DfrError(f"{url} is stale: {store} has changed since. Run `dfr audit` again.")
+    return Audit(**{name: _read_list(url, name) for name in LISTS})
+
+
+def is_audit_of(url: str, store: Store) -> bool:
+    result = locations.join(url, RUN_MATCHES)
+    return _record(url) is not None and kind_of(result) == MATCHES and Result(result).is_of("probe", store)
+
+
+def erase_in_audit(url: str, store: Store, *, state_before: str | None = None) -> None:
+    """Take what the store has erased out of its audit, and out of the curator's decisions."""
+    rows, result = np.flatnonzero(store.status == Status.ERASED), locations.join(url, RUN_MATCHES)
+    with writer_lock(url):
+        erase_rows(result, store.url, rows, state_before=state_before)
+        if not _is_edited(url):
+            locations.remove(locations.join(url, DECISIONS))
+        for name in locations.children(url):
+            if (
+                name.endswith(locations.PARTIAL)
+                or name == NEW_PROPOSALS
+                or name.removesuffix(".csv") in LISTS
+            ):
+                locations.remove(locations.join(url, name))
+            elif name == DECISIONS:
+                _write(url, name, csv_bytes(without_erased(locations.join(url, name), store)))
+        _write_record(url, state="", proposed="")
+        if (matches := Result(result)).finished and matches.attrs["probe"]["state"] == store.state:
+            save_audit(url, store, matches)
+
+
+def _is_edited(url: str) -> bool:
+    location = locations.join(url, DECISIONS)
+    proposed = (_record(url) or {})["proposed"]
+    return (
+        locations.exists(location) and hashlib.sha256(locations.read_bytes(location)).hexdigest() != proposed
+    )
+
+
+def _read_list(url: str, name: str) -> pd.DataFrame:
+    data = io.BytesIO(locations.read_bytes(locations.join(url, f"{name}.csv")))
+    table = pd.read_csv(data, dtype=dict.fromkeys(_NAMING, str), keep_default_na=False, na_values=[""])
+    table = table.assign(
+        **{column: restored(table[column].fillna("")) for column in _NAMING if column in table}
+    )
+    return table.astype({flag: bool for flag in ("keep", "clear") if flag in table})
+
+
+def _record(url: str) -> dict[str, Any] | None:
+    try:
+        record = json.loads(locations.read_bytes(locations.join(url, RECORD)))
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    return record if isinstance(record, dict) and record.get("dfr_kind") == "audit" else None
+
+
+def _write_record(url: str, **fields: str) -> None:
+    _write(url, RECORD, json.dumps({"dfr_kind": "audit", "format_version": 1, **fields}).encode())
+
+
+def _write(url: str, name: str, data: bytes) -> None:
+    locations.write_bytes(locations.join(url, name), data, private=False)

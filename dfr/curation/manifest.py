@@ -1,0 +1,74 @@
+"""A store's images as a manifest, after the curator's decisions."""
+
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfr import locations
+from dfr.curation.decisions import read_decisions
+from dfr.curation.folder import DECISIONS
+from dfr.datasets.manifests import POSES, tidy_paths
+from dfr.datasets.where import select
+from dfr.evaluation.exports import write_table
+from dfr.status import Status
+from dfr.store.reading import Store
+from dfr.store.schema import FIXED, Role
+
+_SUPPLIED = {f"label_{name}": name for name in (*POSES, "box", "landmarks")}
+
+
+def curated_manifest(
+    store: Store, folder: str, decisions: locations.Location | None = None, rows: np.ndarray | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The images that are kept and those dropped, with the source's own columns, for a manifest in `folder`.
+
+    With decisions, `audit_reason` says why an image was dropped, or relabelled from `subject_before`.
+    """
+    rows = np.arange(store.size) if rows is None else rows
+    labels = [name for name in store.columns if store.role(name) is Role.LABEL and name not in FIXED]
+    table = store.table(["path", "subject", *labels], rows[store.status[rows] != Status.ERASED])
+    if roots := [source["root"] for source in store.attrs["sources"]]:
+        sources = store.read("source_index", table.index.to_numpy())
+        located = [
+            locations.join(roots[source], path) for source, path in zip(sources, table["path"], strict=True)
+        ]
+        table["path"] = tidy_paths(pd.Series(located, index=table.index, dtype=str), folder)
+    table = table.rename(
+        columns={name: _SUPPLIED.get(name, store.documents[name]["attributes"]["column"]) for name in labels}
+    )
+    if decisions is None:
+        return table, table[:0]
+    decided = read_decisions(decisions, store).reindex(table.index).fillna("")
+    relabelled, dropped = (decided["decision"] == decision for decision in ("relabel", "drop"))
+    reason = decided["reason"].where(decided["reason"] != "", "the curator's decision")
+    # A manifest that was curated before keeps its earlier reasons.
+    table["subject_before"] = table["subject"].where(relabelled, table.get("subject_before", ""))
+    table["audit_reason"] = reason.where(relabelled | dropped, table.get("audit_reason", ""))
+    table["subject"] = table["subject"].mask(relabelled, decided["new_subject"])
+    return table[~dropped], table[dropped]
+
+
+def export_manifest(
+    store: Any,
+    out: str,
+    *,
+    decisions: locations.Location | None = None,
+    format: str | None = None,
+    where: str | None = None,
+    limit: int | None = None,
+    overwrite: bool = False,
+) -> list[str]:
+    """Write the kept images. With decisions, the dropped ones go beside them, as `clean.dropped.csv`."""
+    opened = Store.of(store)
+    if decisions is not None and locations.is_folder(locations.absolute(decisions)):
+        decisions = locations.join(locations.absolute(decisions), DECISIONS)
+    kept, dropped = curated_manifest(opened, locations.parent(out), decisions, select(opened, where, limit))
+    written = write_table(kept, out, format, overwrite=overwrite)
+    if decisions is not None:
+        suffix = PurePath(out).suffix
+        written += write_table(
+            dropped, f"{out.removesuffix(suffix)}.dropped{suffix}", format, overwrite=overwrite
+        )
+    return written

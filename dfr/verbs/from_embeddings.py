@@ -1,0 +1,144 @@
+"""`dfr.from_embeddings`."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from dfr import locations
+from dfr.datasets.manifests import read_manifest
+from dfr.datasets.sources import typed_labels
+from dfr.datasets.where import select
+from dfr.errors import DfrError, UsageError
+from dfr.jobs import importing
+from dfr.matching.scoring import Part, Patches, Scoring
+from dfr.status import Status
+from dfr.store import schema
+from dfr.store.arrays import write_store
+from dfr.store.reading import Store
+
+
+def from_embeddings(
+    embeddings: Any,
+    manifest: locations.Location | pd.DataFrame | None = None,
+    *,
+    out: locations.Location,
+    poses: Any = None,
+    name: str | None = None,
+    same_pipeline: bool = False,
+    where: str | None = None,
+    limit: int | None = None,
+    shared: bool = False,
+) -> xr.Dataset:
+    """Make a store, scored by cosine, from an array or .npy file with one row per row of the manifest.
+
+    A row of NaN or of zeros is a failure to acquire. `poses` is a store of the same photos, which lends
+    its poses, labels and protocols by path; without a manifest, the rows are that store's. Only stores
+    of one `name` can be matched with each other; the default is the file's. With `same_pipeline`, the
+    vectors are those of the pipeline of `poses`, and keep its weights, calibration and threshold.
+    """
+    if poses is None and (manifest is None or same_pipeline):
+        raise UsageError(
+            "Give the store of the same photos with --poses" + ("." if same_pipeline else ", or a manifest.")
+        )
+    vectors = importing.read_vectors(embeddings)
+    known = None if poses is None else Store.of(poses)
+    table, root = _read_manifest(manifest, known)
+    if len(table) != len(vectors):
+        raise DfrError(
+            f"There are {len(vectors):,} vectors for {len(table):,} images. "
+            "Give one row per image, in order, and a row of NaN where the model found no face."
+        )
+    usable = importing.usable_rows(vectors)
+    table["status"] = np.where(usable, Status.OK, Status.NO_FACE)
+    rows = np.arange(len(table))
+    if known:
+        rows = rows if manifest is None else importing.join_by_path(table["path"], root, known)
+        table = importing.joined_labels(table, known, rows).assign(
+            status=importing.joined_status(usable, known, rows)
+        )
+        table = table.assign(
+            **{angle: importing.JoinedRows(known, angle, rows)[:] for angle in ("yaw", "pitch", "roll")}
+        )
+    if where or limit:
+        if not len(chosen := select(table, where, limit)):
+            raise DfrError(f"No row of the manifest satisfies {where!r}.")
+        table, vectors, rows = table.iloc[chosen], vectors[chosen], rows[chosen]
+
+    weights: Any = np.ones(vectors.shape[:2], np.float32)
+    if known and same_pipeline:
+        method = _method_of(known, vectors)
+        weights = importing.JoinedRows(known, schema.signature_names(known.scoring.parts[0].name)[1], rows)
+    else:
+        stem = Path(embeddings if isinstance(embeddings, str | os.PathLike) else out).stem
+        method = _new_method(vectors, name or stem)
+    signatures = {method["scoring"].parts[0].name: Patches(vectors, weights)}
+    lent = _lent(known, table, root, rows) if known else {"table": table, "source": root}
+    return write_store(out, signatures=signatures, shared=shared, **method, **lent).dataset()
+
+
+def _read_manifest(manifest: Any, known: Store | None) -> tuple[pd.DataFrame, str]:
+    """The labels, under names that hide none of the store's variables, and the folder of the photos."""
+    if manifest is None and known:
+        return known.table(["path", "subject"]).reset_index(drop=True), ""
+    if isinstance(manifest, pd.DataFrame):
+        if "path" not in manifest:
+            raise DfrError("The manifest needs a column `path`.")
+        text, root = (
+            manifest.astype("string").fillna("").astype(str).rename(columns=str),
+            locations.absolute("."),
+        )
+        text = text.assign(subject=text.get("subject", ""))
+    else:
+        url = locations.absolute(manifest)
+        text, root = read_manifest(url), locations.parent(url)
+    table = typed_labels(text)
+    hiding = [column for column in table if column in schema.FIXED]
+    return table.rename(columns=schema.label_names(hiding)), root
+
+
+def _new_method(vectors: np.ndarray, name: str) -> dict[str, Any]:
+    dtype = vectors.dtype.name if vectors.dtype.name in ("int8", "float16") else "float32"
+    part = Part.model_validate(
+        {"name": "embedding", "patches": vectors.shape[1], "length": vectors.shape[2], "dtype": dtype}
+    )
+    fingerprint = hashlib.sha256(f"imported {name} {vectors.shape[1:]}".encode()).hexdigest()[:32]
+    return {"scoring": Scoring(parts=(part,)), "fingerprint": fingerprint, "pipeline": {"name": name}}
+
+
+def _method_of(known: Store, vectors: np.ndarray) -> dict[str, Any]:
+    expected = [(part.patches, part.length, part.dtype) for part in known.scoring.parts]
+    given = (*vectors.shape[1:], vectors.dtype.name)
+    if expected != [given]:
+        raise DfrError(f"The pipeline of {known.url} gives (patches, values, type) {expected}, not {given}.")
+    return {
+        "scoring": known.scoring,
+        "fingerprint": known.attrs["fingerprint"],
+        "pipeline": known.attrs["pipeline"],
+    }
+
+
+def _lent(known: Store, table: pd.DataFrame, root: str, rows: np.ndarray) -> dict[str, Any]:
+    """What the store of the same photos adds. Its paths replace the manifest's, so the photos are found."""
+    roots = [source["root"] for source in known.attrs["sources"]]
+    if roots:
+        root, joined = roots[0], rows >= 0
+        paths, sources = (known.read(name, rows[joined]) for name in ("path", "source_index"))
+        table = table.copy()
+        table.loc[joined, "path"] = [
+            locations.join(roots[s], path) if s else path for path, s in zip(paths, sources, strict=True)
+        ]
+    facts = [name for name, variable in schema.FIXED.items() if variable.role is schema.Role.FACE]
+    return {
+        "table": table,
+        "source": root,
+        "layout": known.attrs["layout"],
+        "faces": {
+            name: importing.JoinedRows(known, name, rows) for name in (*facts, "content_hash", "detail")
+        },
+        "pairs": importing.joined_pairs(known, rows),
+    }

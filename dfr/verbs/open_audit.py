@@ -1,0 +1,5 @@
+"""`dfr.open_audit`."""
+
+from dfr.curation.folder import open_audit
+
+__all__ = ["open_audit"]

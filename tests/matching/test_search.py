@@ -1,0 +1,102 @@
+import json
+
+import numpy as np
+import pytest
+from matching_support import COSINE, random_signatures, random_store
+from numpy.testing import assert_allclose
+from PIL import Image
+
+import dfr
+from dfr.errors import DfrError
+from dfr.jobs import match_plan
+from dfr.jobs.search import name_faces, score_store
+from dfr.matching.chance import WRONG_NAME_RATE, deviations, naming_threshold
+from dfr.matching.people import score_people
+from dfr.matching.tiles import score_tile
+from dfr.store.reading import Store
+
+
+def photo(rendered, person, number=2):
+    return sorted(rendered.parent.glob(f"synthetic-00{person}/*.jpg"))[number]
+
+
+@pytest.fixture
+def group_photo(rendered, tmp_path):
+    people = [np.asarray(Image.open(photo(rendered, person))) for person in (4, 2)]
+    Image.fromarray(np.hstack(people)).save(tmp_path / "group.png")
+    return tmp_path / "group.png"
+
+
+def test_compare_gives_the_matchers_score_and_the_stores_threshold(rendered, rendered_run, tmp_path, cli):
+    store = Store(rendered_run)
+    scores = dfr.match(store, out=tmp_path / "dense", dense=True)["score"].values
+    paths = [rendered.parent / path for path in store["path"]]
+    same = json.loads(cli("compare", paths[1], paths[2], "--json").out)
+    assert same["score"] == pytest.approx(scores[1, 2], abs=1e-4)
+    assert (same["match"], same["threshold"]) == (True, store.scoring.threshold)
+    assert_allclose(same["faces"][1]["box"], store["box"][2], atol=0.51)
+    other = dfr.compare(paths[2].read_bytes(), paths[7], threshold=same["score"])
+    assert (other.match, other.false_match_rate) == (False, None)
+    assert (
+        f"false match rate of {100 * store.scoring.false_match_rate:g}%"
+        in cli("compare", paths[1], paths[2]).out
+    )
+
+
+def test_compare_says_which_face_it_used(rendered, group_photo):
+    assert "group.png: one of 2 faces, at x " in str(dfr.compare(group_photo, photo(rendered, 2)))
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("wall.png", "no face"), ("notes.jpg", "not an image"), ("gone.jpg", "No such file")]
+)
+def test_a_photo_without_a_face_is_an_error(rendered, tmp_path, cli, name, cause):
+    Image.new("RGB", (200, 200), "grey").save(tmp_path / "wall.png")
+    (tmp_path / "notes.jpg").write_text("some notes")
+    printed = cli("compare", photo(rendered, 1), tmp_path / name, "--json", status=1)
+    assert name in printed.err and cause in printed.err and not printed.out
+
+
+def test_search_names_every_face_of_a_group(rendered_run, group_photo, cli):
+    found = json.loads(cli("search", rendered_run, group_photo, "--every-face", "--top-k", 3, "--json").out)
+    assert [face["person"]["name"] for face in found["faces"]] == ["synthetic-004", "synthetic-002"]
+    assert [len(face["matches"]) for face in found["faces"]] == [3, 3]
+    assert found["faces"][1]["matches"][0]["path"].startswith("synthetic-002/")
+    assert found["faces"][0]["box"][2] <= found["faces"][1]["box"][0]
+
+
+def test_someone_who_is_not_enrolled_is_unknown(rendered, rendered_run):
+    known = dfr.search(rendered_run, photo(rendered, 3))
+    assert known.answers[0].name == "synthetic-003"
+    stranger = dfr.search(
+        rendered_run, photo(rendered, 3), where="subject != 'synthetic-003'", threshold=known.answers[0].score
+    )
+    assert (stranger.answers[0].name, stranger.searched) == (None, 25)
+    assert "unknown (the nearest person" in str(stranger)
+
+
+def test_another_pipeline_is_refused(rendered, rendered_run):
+    with pytest.raises(DfrError, match="--upgrade"):
+        dfr.search(rendered_run, photo(rendered, 1), pipeline="prfs-lbp")
+
+
+@pytest.mark.parametrize("fusion", ["mean", "max"])
+def test_a_search_in_blocks_agrees_with_scoring_everyone(tmp_path, monkeypatch, fusion):
+    monkeypatch.setattr(match_plan, "BLOCK_FACES", 64)
+    people = np.arange(120) % 40
+    store, gallery = random_store(tmp_path / "store", 120, people=people)
+    faces, rows = random_signatures(COSINE, 3, people=[39, 5, 17]), np.arange(120)
+    scores = score_store(store, rows, faces)
+    assert_allclose(scores, score_tile(COSINE, faces, gallery), atol=1e-6)
+    answers = name_faces(store, rows, faces, scores, fusion, 0.1, None)
+    assert [answer.name for answer in answers] == ["p39", "p5", "p17"]
+    expected = np.nanmax(score_people(COSINE, faces, gallery, people, fusion), axis=1)
+    assert_allclose([answer.score for answer in answers], expected, atol=1e-6)
+
+
+def test_the_naming_threshold_holds_the_rate_of_wrong_names_as_a_gallery_grows():
+    strangers = np.random.default_rng(0).normal(0.1, 0.05, (4000, 1000))
+    threshold = 0.1 + 0.05 * deviations(0.001)
+    assert naming_threshold(threshold, 0.001, 0.1, comparisons=5) == threshold
+    named = strangers.max(axis=1) >= naming_threshold(threshold, 0.001, 0.1, comparisons=1000)
+    assert named.mean() == pytest.approx(WRONG_NAME_RATE, rel=0.5)
