@@ -38,6 +38,9 @@ class Comparison(Mapping[str, Evaluation]):
     def __len__(self) -> int:
         return len(self._evaluations)
 
+    def with_options(self, **changes: Any) -> "Comparison":
+        return Comparison({name: result.with_options(**changes) for name, result in self.items()})
+
     def rates(self, *by: str, metrics: Any = None) -> pd.DataFrame:
         """Every run's `Evaluation.rates`, with a column `method`."""
         tables = {name: result.rates(*by, metrics=metrics) for name, result in self.items()}
@@ -96,10 +99,14 @@ class Comparison(Mapping[str, Evaluation]):
         title, *notes = self._captions(self.first.main_metric, "yaw", cells)
         return "\n".join([title, "", cells.to_string(), "", *notes]).rstrip()
 
+    def as_html(self, metric: str | None = None) -> str:
+        cells = self.as_text(metric)
+        title, *notes = map(escape, self._captions(metric or self.first.main_metric, "yaw", cells))
+        table = f'<div class="table">{cells.to_html(border=0)}</div>'
+        return f"<b>{title}</b>{table}<small>{'<br>'.join(notes)}</small>"
+
     def _repr_html_(self) -> str:
-        cells = self.as_text()
-        title, *notes = map(escape, self._captions(self.first.main_metric, "yaw", cells))
-        return f"<h4>{title}</h4>{cells.to_html()}<small>{'<br>'.join(notes)}</small>"
+        return self.as_html()
 
     def _seen(self) -> list[bool]:
         return [bool(result.about["seen_in_training"]) for result in self.values()]

@@ -1,6 +1,7 @@
 """Error rates as the threshold moves. Scores from the threshold up match; NaN and −inf never do."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,17 +52,17 @@ class Curve:
                 float(others_below[-1]),
             )
 
-    @property
+    @cached_property
     def auc(self) -> float:
         """The area under the ROC curve. A tie counts half."""
         return float(area_under(self.accepted, self.rejected)) if self._two_sided else np.nan
 
-    @property
+    @cached_property
     def eer(self) -> float:
         """The rate at which the two errors are equal, on the line between the two nearest thresholds."""
         return float(equal_error(self.accepted, self.rejected)) if self._two_sided else np.nan
 
-    @property
+    @cached_property
     def eer_threshold(self) -> float:
         """The threshold with the most nearly equal errors, halfway down to the next score."""
         if not self._two_sided:

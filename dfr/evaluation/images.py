@@ -85,14 +85,21 @@ class Images:
         causes = [Status(status).name.lower() for status in self.status[rows]]
         return self.table.iloc[rows][["path", "subject"]].assign(cause=causes)
 
+    def failure_counts(self) -> dict[str, int]:
+        counts = np.bincount(self.status[self.selected], minlength=len(Status))
+        return {
+            status.name.lower(): int(counts[status])
+            for status in Status
+            if status > Status.OK and counts[status]
+        }
+
     def summary(self) -> dict[str, Any]:
         """Counts of images by outcome, and the error of the estimated yaw where labels give it."""
         counts = np.bincount(self.status[self.selected], minlength=len(Status))
-        failures = {s.name.lower(): int(counts[s]) for s in Status if s > Status.OK and counts[s]}
         summary: dict[str, Any] = {
             "images": int(counts.sum()),
             "acquired": int(counts[Status.OK]),
-            "failures": failures,
+            "failures": self.failure_counts(),
             "people": int(np.count_nonzero(np.bincount(self.person[self.selected] + 1)[1:])),
             "unlabelled": int((self.person[self.selected] < 0).sum()),
         }

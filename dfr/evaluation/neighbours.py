@@ -5,14 +5,14 @@ import pandas as pd
 
 from dfr import locations
 from dfr.errors import DfrError
-from dfr.store.matches import SIDES, Result
+from dfr.store.matches import RUN_MATCHES, SIDES, Result
 from dfr.store.reading import Store
 
 
 def run_matches(store: Store) -> Result | None:
     """The top-k result beside a run's store, if it is finished and current."""
     try:
-        result = Result(locations.join(locations.parent(store.url), "matches.zarr"))
+        result = Result(locations.join(locations.parent(store.url), RUN_MATCHES))
     except DfrError:
         return None
     current = result.finished and all(result.attrs[side]["state"] == store.state for side in SIDES)

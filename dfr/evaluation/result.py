@@ -40,10 +40,21 @@ class Evaluation:
     def with_options(self, **changes: Any) -> "Evaluation":
         """The same trials under other bins, poses or thresholds. The gallery stays as it was."""
         options = replace(self.options, **changes)
+        if options == self.options:
+            return self
         kept = replace(self.options, fmr=options.fmr, fpir=options.fpir, threshold=options.threshold)
         if self._trials and self._trials.is_histogram and options != kept:
-            raise UsageError("these scores were gathered in histograms; evaluate again for other groups")
-        return Evaluation(self.images.under(options), self._trials, self.about)
+            raise UsageError("These scores were gathered in histograms. Evaluate again for other groups.")
+        changed = Evaluation(self.images.under(options), self._trials, self.about)
+        if self._trials:
+            same_sides = options.pose == self.options.pose or not self._trials.unordered
+            shared = ["curve", "acquired_curve", "threshold_curve"] + [
+                "comparisons",
+                "_mated",
+                "_non_mated",
+            ] * same_sides
+            vars(changed).update({name: getattr(self, name) for name in shared})
+        return changed
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
@@ -121,6 +132,12 @@ class Evaluation:
         table = self.trials.comparisons
         return fold_accuracy(table["score"], table["mated"], table["fold"], thresholds=table["threshold"])
 
+    def prepare(self) -> None:
+        """Sort and split the trials now, so that later questions are answered at once."""
+        if self._trials:
+            self.rates(metrics=[name for name in ("fmr", "frr", "fnir") if name in self.available])
+            _ = self.curve.auc, self.curve.eer
+
     def cmc(self) -> pd.Series:
         """The share of probes whose own person is within each rank."""
         size = self.trials.gallery_size or 1
@@ -174,10 +191,11 @@ class Evaluation:
         *,
         threshold: float | None = None,
         limit: int | None = None,
+        named: bool = True,
     ) -> pd.DataFrame:
         """The trials that count against `metric`, worst first, such as `errors("rank1", {"yaw": 60})`.
 
-        A pose names the bin that it lies in.
+        A pose names the bin that it lies in. Without `named`, images are row numbers only.
         """
         if self.trials.is_histogram:
             raise UsageError("these scores were gathered in histograms, which keep no single pairs")
@@ -195,7 +213,8 @@ class Evaluation:
             gap = (table["score"] - table.get("threshold", self._threshold(threshold))).abs()
         # Failures to acquire have no finite gap, and come last.
         table = table.iloc[np.argsort(-gap.where(np.isfinite(gap)).to_numpy(), kind="stable")[:limit]]
-        return self.images.name_rows(table.reset_index(drop=True))
+        table = table.reset_index(drop=True)
+        return self.images.name_rows(table) if named else table
 
     @cached_property
     def overall(self) -> pd.DataFrame:

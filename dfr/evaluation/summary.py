@@ -177,6 +177,7 @@ def as_json(result: "Evaluation") -> dict[str, Any]:
         "notes": result.notes,
         **result.images.summary(),
         "metrics": result.metrics,
+        "key_figures": key_figures(result),
         "pose_distribution": result.images.pose_counts(),
         "failed_images": result.images.failures(LISTED_FAILURES),
     }

@@ -3,8 +3,22 @@
 A function that takes `results` accepts one evaluation, or several by name to overlay.
 """
 
+from dfr.plot import cards, tables
 from dfr.plot.curves import cmc, det, open_set, roc, scores
 from dfr.plot.groups import by_pose, failures, heatmap, poses
 from dfr.plot.vector import save
 
-__all__ = ["by_pose", "cmc", "det", "failures", "heatmap", "open_set", "poses", "roc", "save", "scores"]
+__all__ = [
+    "by_pose",
+    "cards",
+    "cmc",
+    "det",
+    "failures",
+    "heatmap",
+    "open_set",
+    "poses",
+    "roc",
+    "save",
+    "scores",
+    "tables",
+]

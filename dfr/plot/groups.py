@@ -1,11 +1,10 @@
 """Rates per pose or other group, and what the images were like."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from dfr.evaluation.images import Images
 from dfr.evaluation.rates import METRICS
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.summary import ANGLES, figure_text, group_labels, interval_text, metric_label
@@ -17,7 +16,12 @@ _REDS = [[0, "#fdf3ec"], [1, "#b03a00"]]
 
 
 def by_pose(
-    results: Results, metric: str | None = None, *, by: str = "yaw", rates: pd.DataFrame | None = None
+    results: Results,
+    metric: str | None = None,
+    *,
+    by: str = "yaw",
+    rates: pd.DataFrame | None = None,
+    selected: str | None = None,
 ) -> go.Figure:
     """A metric per yaw bin, or per `by`, with 95% intervals: bars with counts, or a line per run.
 
@@ -29,7 +33,10 @@ def by_pose(
     tables = [_rates(result, metric, [by], rates) for _, result, _ in runs]
     order = _labels(pd.concat(tables).sort_values(by).drop_duplicates(by), by)
     drawn = figure(
-        _axis_title(first, by), metric_label(first, metric), barmode="overlay", showlegend=len(runs) > 1
+        _axis_title(first.images, by),
+        metric_label(first, metric),
+        barmode="overlay",
+        showlegend=len(runs) > 1,
     )
     drawn.update_xaxes(type="category", categoryorder="array", categoryarray=order, showgrid=False)
     drawn.update_yaxes(tickformat=".2f" if metric == "auc" else ".2~%")
@@ -48,6 +55,11 @@ def by_pose(
             marker = {"size": 8, "symbol": np.where(table["supported"], "circle", "circle-open")}
             bars = {**errors, "thickness": 0.7, "width": 0}
             drawn.add_scatter(**shared, mode="lines+markers", line=line, marker=marker, error_y=bars)
+    if selected is not None and text(selected) in order:
+        place = order.index(text(selected))
+        drawn.add_vrect(
+            place - 0.5, place + 0.5, fillcolor="#E69F00", opacity=0.25, line_width=0, layer="below"
+        )
     return drawn
 
 
@@ -66,34 +78,27 @@ def heatmap(
     scale["zmax"] = 1 if good else max(table["value"].max(), 0.01)
     drawn = _cells(table, rows, table["value"], labels, _hover(table), scale)
     return drawn.update_layout(
-        xaxis_title=_axis_title(result, "yaw"), yaxis_title=text(_axis_title(result, rows))
+        xaxis_title=_axis_title(result.images, "yaw"), yaxis_title=text(_axis_title(result.images, rows))
     )
 
 
-def poses(counts: Evaluation | pd.DataFrame) -> go.Figure:
-    """The number of images per yaw × pitch, from an evaluation or a table of `yaw`, `pitch` and `images`."""
-    table = counts.images.pose_counts() if isinstance(counts, Evaluation) else counts
+def poses(result: Evaluation | Images) -> go.Figure:
+    """The number of images per yaw × pitch."""
+    images = result.images if isinstance(result, Evaluation) else result
+    table = images.pose_counts()
     labels = [_short(count) for count in table["images"]]
     hover = [f"{count:,} images" for count in table["images"]]
-    drawn = _cells(
-        table,
-        "pitch",
-        table["images"],
-        labels,
-        hover,
-        {"colorscale": _BLUES, "zmin": 0, "zmax": table["images"].max()},
+    scale = {"colorscale": _BLUES, "zmin": 0, "zmax": table["images"].max()}
+    drawn = _cells(table, "pitch", table["images"], labels, hover, scale)
+    return drawn.update_layout(
+        xaxis_title=_axis_title(images, "yaw"), yaxis_title=_axis_title(images, "pitch")
     )
-    x, y = (
-        _axis_title(counts, a) if isinstance(counts, Evaluation) else a.capitalize() for a in ("yaw", "pitch")
-    )
-    return drawn.update_layout(xaxis_title=x, yaxis_title=y)
 
 
-def failures(counts: Evaluation | Mapping[str, int]) -> go.Figure:
+def failures(result: Evaluation | Images) -> go.Figure:
     """The images without a signature, by cause."""
-    causes = pd.Series(
-        counts.images.summary()["failures"] if isinstance(counts, Evaluation) else counts, dtype=int
-    ).sort_values()
+    images = result.images if isinstance(result, Evaluation) else result
+    causes = pd.Series(images.failure_counts(), dtype=int).sort_values()
     drawn = figure("Images", height=110 + 34 * len(causes), xaxis_tickformat=",d", yaxis_showgrid=False)
     drawn.update_xaxes(dtick=1 if causes.sum() < 10 else None)
     names = [cause.replace("_", " ") for cause in causes.index]
@@ -158,12 +163,12 @@ def _hover(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def _axis_title(result: Evaluation, name: str) -> str:
+def _axis_title(images: Images, name: str) -> str:
     if name not in ANGLES:
         return name
     angle = name.removeprefix("gallery_")
-    folded = "absolute " * (angle == "yaw" and result.options.absolute_yaw)
-    return f"{folded}{name.replace('_', ' ')} ({result.images.pose[angle]})".capitalize()
+    folded = "absolute " * (angle == "yaw" and images.options.absolute_yaw)
+    return f"{folded}{name.replace('_', ' ')} ({images.pose[angle]})".capitalize()
 
 
 def _short(count: int) -> str:

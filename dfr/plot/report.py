@@ -107,6 +107,5 @@ def _panel(title: str, content: go.Figure | pd.DataFrame, wide: bool = False, ca
             config, include_plotlyjs=False, full_html=False, div_id=f"figure-{title.encode().hex()}"
         )
     else:
-        table = content.rename_axis(index=None, columns=content.index.name)
-        html = f'<div class="table">{table.to_html(border=0)}</div>'
+        html = plot.cards.table(content)
     return _Panel(title, Markup(html), wide, caption)

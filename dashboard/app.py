@@ -1,0 +1,81 @@
+"""The frame around the pages."""
+
+from collections.abc import Callable
+from importlib.resources import files
+
+import streamlit as st
+from dfr_dashboard import parts, runs, url
+from dfr_dashboard.views import (
+    accuracy,
+    audit,
+    comparison,
+    face,
+    matrix,
+    overview,
+    pair,
+    search,
+    verification,
+)
+
+from dfr.errors import DfrError
+from dfr.verbs.explore import Explorer
+
+_PAGES = {
+    "overview": ("Overview", "dashboard", overview.show),
+    "accuracy": ("Accuracy per pose", "bar_chart", accuracy.show),
+    "verification": ("Verification", "show_chart", verification.show),
+    "matrix": ("Similarity matrix", "grid_on", matrix.show),
+    "face": ("One face", "face", face.show),
+    "pair": ("One pair", "compare", pair.show),
+    "search": ("Search", "search", search.show),
+    "runs": ("Runs side by side", "stacked_line_chart", comparison.show),
+    "audit": ("Audit", "rule", audit.show),
+}
+_ICON = '<svg viewBox="0 0 8 8"><circle cx="4" cy="4" r="3" fill="#0072B2"/></svg>'
+_STYLE = (files("dfr_dashboard") / "style.css").read_text("utf-8")
+
+
+def main() -> None:
+    # A page's own icon would be fetched from a font server for the browser's tab.
+    st.set_page_config("dfr", page_icon=_ICON, layout="wide")
+    pages = st.session_state["pages"] = {
+        name: st.Page(
+            _page(title, show),
+            title=title,
+            icon=f":material/{icon}:",
+            url_path=name,
+            default=name == "overview",
+        )
+        for name, (title, icon, show) in _PAGES.items()
+    }
+    page = st.navigation(list(pages.values()), expanded=True)
+    if destination := st.session_state.pop("destination", None):
+        st.switch_page(pages[destination[0]], query_params=destination[1])
+    st.html(f"<style>{_STYLE}</style>")
+    page.run()
+
+
+def _page(title: str, show: Callable[[Explorer], None]) -> Callable[[], None]:
+    def page() -> None:
+        st.title(title, anchor=False)
+        try:
+            show(runs.current(_chosen_run()))
+        except DfrError as error:
+            parts.notices([str(error)])
+
+    return page
+
+
+def _chosen_run() -> str:
+    """The URL's run. Streamlit's menu clears the URL, so the session remembers the last one."""
+    names = runs.names()
+    if len(names) == 1:
+        return names[0]
+    with st.sidebar:
+        others = [key for key in st.query_params if key != "run"]
+        name = st.session_state["run"] = url.choice(
+            "Run", "run", names, st.session_state.get("run"), resets=others
+        )
+    if url.text("run") != name:
+        url.update(run=name)
+    return name

@@ -1,0 +1,108 @@
+"""A metric per pose. Selecting a bin lists its errors."""
+
+from html import unescape
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+from dfr_dashboard import parts, settings, url
+
+from dfr import plot
+from dfr.evaluation.result import Evaluation
+from dfr.verbs.explore import Explorer
+
+_UNGROUPED = ("path", "source_index", "yaw", "pitch", "label_yaw", "label_pitch")
+_HEATMAPS = {"pitch": "Yaw and pitch", "gallery_yaw": "Probe and gallery yaw"}
+_MOST_BARS = 60
+
+
+def show(run: Explorer) -> None:
+    result = settings.evaluation(run)
+    columns = (
+        result.options.by
+        if result.trials.is_histogram
+        else result.images.table.columns.difference(_UNGROUPED)
+    )
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        metric = url.choice(
+            "Metric",
+            "metric",
+            result.available,
+            result.main_metric,
+            resets=["page"],
+            width=280,
+            format_func=lambda name: plot.tables.metric_label(result, name),
+        )
+        by = url.choice("Per", "by", ["yaw", "pitch", *columns], resets=settings.SELECTION, width=200)
+        rates = result.rates(by, metrics=metric, curve_intervals=not run.large)
+        parts.download_table("All rates, CSV", "rates", lambda: result.rates(by))
+        parts.download_figure("rates", lambda: plot.by_pose({run.name: result}, metric, by=by))
+    key = by if by in ("yaw", "pitch") else "group"
+    groups = {key: (by, _values(rates, by))}
+    if len(rates) > _MOST_BARS:
+        st.caption(f"The {_MOST_BARS} groups with the most errors, of {len(rates):,}.")
+        rates = rates.nlargest(_MOST_BARS, "errors" if rates["errors"].notna().all() else "value")
+    selected = next(
+        (label for label in plot.tables.group_labels(rates, by) if _in_url(label) == url.text(key)), None
+    )
+    figure = plot.by_pose(result, metric, by=by, rates=rates, selected=selected)
+    parts.chart(figure, "bars", lambda bar: _select(**{key: bar["x"]}))
+    st.caption(
+        "Click a bar or a cell to see its errors. Whiskers are 95% intervals that resample people. "
+        "Hatching and * mark too few counts."
+    )
+    errors = st.container()
+    for column, (rows, title) in zip(st.columns(2, gap="medium"), _HEATMAPS.items(), strict=True):
+        cells = result.rates("yaw", rows, metrics=metric, curve_intervals=False)
+        for name in ("yaw", rows):
+            groups.setdefault(name, (name, _values(cells, name)))
+        with column:
+            parts.heading(title)
+            figure = plot.heatmap(result, metric, rows=rows, rates=cells)
+            parts.chart(figure, rows, lambda cell, rows=rows: _select(**{"yaw": cell["x"], rows: cell["y"]}))
+            parts.download_table("CSV", f"yaw-by-{rows}", lambda rows=rows: result.rates("yaw", rows))
+    chosen = {
+        name: values[label] for key, (name, values) in groups.items() if (label := url.text(key)) in values
+    }
+    if chosen:
+        with errors:
+            _errors(run, result, metric, chosen)
+
+
+def _values(rates: pd.DataFrame, name: str) -> dict[Any, Any]:
+    """Each group's value, by the label that it has on an axis and in the URL."""
+    return dict(zip(map(_in_url, plot.tables.group_labels(rates, name)), rates[name], strict=True))
+
+
+def _label(name: str, value: Any) -> str:
+    return plot.tables.group_labels(pd.DataFrame({name: [value]}), name)[0]
+
+
+def _in_url(label: str) -> str:
+    return label.replace("−", "-").removesuffix("°")
+
+
+def _select(**labels: Any) -> None:
+    chosen = {key: _in_url(unescape(str(label))) for key, label in labels.items()}
+    url.update(**dict.fromkeys(settings.SELECTION) | chosen)
+
+
+def _errors(run: Explorer, result: Evaluation, metric: str, group: dict[str, Any]) -> None:
+    if result.trials.is_histogram:
+        parts.notices(["These scores were gathered in histograms, which keep no single pairs to list."])
+        return
+    errors = result.errors(metric, group, named=False)
+    where = ", ".join(f"{name.replace('_', ' ')} {_label(name, value)}" for name, value in group.items())
+    with st.container(horizontal=True, vertical_alignment="center"):
+        parts.heading(f"{len(errors):,} error{'s' * (len(errors) != 1)} at {where}")
+        parts.download_table("CSV", "errors", lambda: result.errors(metric, group))
+
+    def links(line: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
+        others = {"Why this score": line["reference"], "Why the other": line.get("rival", -1)}
+        return [
+            (label, "pair", {"probe": line["probe"], "reference": row})
+            for label, row in others.items()
+            if row >= 0
+        ]
+
+    parts.gallery(run, errors, links, columns=3 if "rival" in errors else 4)

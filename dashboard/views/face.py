@@ -1,0 +1,61 @@
+"""One face through every stage, and its nearest neighbours."""
+
+import pandas as pd
+import streamlit as st
+from dfr_dashboard import parts, url
+
+from dfr.verbs.explore import Explorer
+
+_UNLISTED = ("content_hash", "source_index")
+
+
+def show(run: Explorer) -> None:
+    with st.container(horizontal=True):
+        row = parts.image_number(run, "Image", "image", 0, resets=["find", "page", "search"])
+        wanted = url.bound(
+            st.text_input,
+            "Find a path or a subject",
+            "find",
+            url.text("find") or "",
+            resets=["page"],
+            width=360,
+        )
+    if wanted:
+        found = run.find(wanted)
+        st.caption(f"{len(found):,} found.")
+        parts.gallery(run, pd.DataFrame({"image": found}), parts.face_link, columns=6)
+        return
+    face = run.face(row)
+    st.html(face._repr_html_())
+    left, right = st.columns(2, gap="medium")
+    with left:
+        parts.heading("In the store")
+        facts = {
+            name: f"{value:.4g}" if isinstance(value, float) else value for name, value in face.facts.items()
+        }
+        listed = {
+            name: value for name, value in facts.items() if value not in ("", "nan") and name not in _UNLISTED
+        }
+        parts.table(pd.DataFrame({"value": listed}))
+    if face.view:
+        with right:
+            parts.heading("3D reconstruction")
+            parts.chart(face.mesh(), "mesh")
+    if face.facts["status"] != "ok":
+        return
+    parts.heading("Nearest neighbours")
+    neighbours = run.neighbours(row, search=not run.large or url.text("search") == "yes")
+    if neighbours is None:
+        st.button(
+            "This run has no matches: search the whole store", on_click=lambda: url.update(search="yes")
+        )
+        return
+    parts.gallery(
+        run,
+        neighbours,
+        lambda line: [("Compare", "pair", {"probe": row, "reference": line["image"]})],
+        columns=5,
+    )
+    parts.download_table(
+        "CSV", "neighbours", lambda: neighbours.join(run.facts(neighbours["image"]), on="image")
+    )

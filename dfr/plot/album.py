@@ -1,0 +1,127 @@
+"""The photos behind a store's rows, read and drawn on demand."""
+
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfr.errors import DfrError, UsageError
+from dfr.evaluation.runs import Run
+from dfr.faces.decode import Photo
+from dfr.matching.tiles import explain_pair, score_pairs
+from dfr.pipeline.loading import Pipeline
+from dfr.plot import cards
+from dfr.plot.cards import Html
+from dfr.plot.faces import Crop, FaceDetails, PairDetails, caption
+from dfr.status import ImageError, Status
+from dfr.store.reading import Store
+
+_THUMBNAIL, _PICTURE, _TEXTURE = 192, 384, 240
+# The columns of a table that hold rows, with each one's title and the column of its score.
+_ROLES = {
+    "probe": ("Probe", ""),
+    "reference": ("Reference", "score"),
+    "rival": ("Best other person", "rival_score"),
+    "image": ("", "score"),
+    "other_image": ("Most like", ""),
+}
+
+
+class Album:
+    """`pipeline` loads the store's pipeline when a face is first lifted."""
+
+    def __init__(self, store: Store, pipeline: Callable[[], Pipeline]) -> None:
+        self.store, self._pipeline = store, pipeline
+        self._thumbnail = lru_cache(256)(self._read_thumbnail)
+
+    def facts(self, rows: Iterable[int], names: Iterable[str] = ("path", "subject", "yaw")) -> pd.DataFrame:
+        """Some columns of some rows, with the status as a word."""
+        numbers = np.fromiter(rows, object)
+        if outside := [row for row in numbers if not 0 <= row < self.store.size]:
+            raise UsageError(f"There is no image {outside[0]}. They count from 0 to {self.store.size - 1:,}.")
+        table = self.store.table(names, numbers.astype(np.int64))
+        return table.assign(status=[Status(code).name.lower() for code in self.store.status[table.index]])
+
+    def cards(self, table: pd.DataFrame) -> list[Html]:
+        """Thumbnails for each line of a table of errors, neighbours, matches or failures."""
+        table = table.reset_index() if table.index.name == "image" else table
+        roles = [name for name in _ROLES if name in table]
+        rows = np.unique(table[roles].to_numpy(int))
+        facts = self.facts(rows[rows >= 0], ("path", "subject", "yaw", "detail"))
+        boxes = dict(
+            zip(facts.index, map(tuple, self.store.read("box", facts.index.to_numpy())), strict=True)
+        )
+
+        def picture(line: dict[str, Any], role: str) -> str:
+            (title, column), row = _ROLES[role], line[role]
+            score = f"score {line[column]:.3f}" if np.isfinite(line.get(column, np.nan)) else ""
+            title = "Own person" if role == "reference" and ("rank" in line or line.get("mated")) else title
+            lines = [*caption(facts.loc[row]), facts["detail"][row], score]
+            return cards.picture(self._thumbnail(row, boxes[row]), title or "Image" * (len(roles) > 1), lines)
+
+        return [
+            cards.row(picture(line, role) for role in roles if line[role] >= 0)
+            for line in table.to_dict("records")
+        ]
+
+    def show(self, table: pd.DataFrame, limit: int = 24) -> Html:
+        """The first lines of such a table as thumbnails, for a notebook."""
+        return cards.row(self.cards(table.head(limit)), wrap=True)
+
+    def face(self, row: int) -> FaceDetails:
+        """One image: its landmarks, reconstruction, lifted texture, mask and frontal view."""
+        from dfr.pipeline.views import view_face  # numba is slow to import
+
+        facts = self.facts([row], self.store.columns).iloc[0].to_dict()
+        box, landmarks, camera, shape = (
+            self.store.read(name, [row])[0]
+            for name in ("box", "landmarks", "camera_parameters", "shape_coefficients")
+        )
+        face = FaceDetails(row, facts, landmarks)
+        try:
+            photo = self._photo(row)
+            face.crop = Crop.of(photo, box, _PICTURE)
+            if not np.isfinite(camera).all():
+                raise DfrError("This image has no 3D reconstruction.")
+            face.view = view_face(self._pipeline(), photo, camera, shape, _TEXTURE)
+        except (DfrError, ImageError) as error:
+            face.absent.append(str(error))
+        return face
+
+    def pair(self, probe: int, reference: int) -> PairDetails:
+        """Two images' score, and what each patch contributes to it."""
+        from dfr.pipeline.views import patch_map
+
+        faces, scoring = (self.face(probe), self.face(reference)), self.store.scoring
+        both = Run("", self.store).signatures(np.array([probe, reference]))
+        parts = {
+            name: pd.DataFrame(s._asdict()) for name, s in explain_pair(scoring, both[:1], both[1:]).items()
+        }
+        absent, maps = list(dict.fromkeys(faces[0].absent + faces[1].absent)), {}
+        if all(part.patches == 1 for part in scoring.parts):
+            absent.append("This pipeline describes the face as a whole, so it has no patches to draw.")
+        elif all(face.view for face in faces):
+            if self._pipeline().spec.image.method == "lifted":
+                maps = {name: patch_map(self._pipeline(), name, _TEXTURE) for name in parts}
+            else:
+                absent.append("This pipeline's patches lie on a flat crop, so they are listed but not drawn.")
+        score = float(score_pairs(scoring, both[:1], both[1:])[0])
+        patches = pd.concat(parts, names=["part", "patch"]).reset_index()
+        return PairDetails(*faces, score, scoring.threshold, patches, maps, absent)
+
+    def crop(self, photo: bytes, box: Iterable[float]) -> np.ndarray:
+        """A face of a photo that is not in the store."""
+        return Crop.of(Photo(photo), np.fromiter(box, float), _THUMBNAIL).pixels
+
+    def _photo(self, row: int) -> Photo:
+        if self.store.status[row] == Status.TOO_LARGE:
+            raise ImageError(Status.TOO_LARGE)
+        return Photo(self.store.photo(row))
+
+    def _read_thumbnail(self, row: int, box: tuple[float, ...]) -> np.ndarray | None:
+        try:
+            return Crop.of(self._photo(row), np.array(box), _THUMBNAIL).pixels
+        except (DfrError, ImageError):
+            return None

@@ -1,0 +1,58 @@
+"""The similarity matrix."""
+
+from collections.abc import Callable
+
+import numpy as np
+import plotly.graph_objects as go
+
+from dfr.evaluation.matrix import Side, Window
+from dfr.plot.style import figure, text
+
+TARGETS = 32  # per side, that a click can tell apart
+_TICKS = 12
+
+
+def matrix(window: Window, label: Callable[[np.ndarray], list[str]]) -> go.Figure:
+    """`label` names store rows. The axes count places in the order, and a click reports one on each."""
+    drawn = figure("Gallery", "Probe", height=680, showlegend=False)
+    edges = {"x": window.gallery.edges - 0.5, "y": window.probes.edges - 0.5}
+    finite = window.scores[np.isfinite(window.scores)]
+    # One duplicate's score would leave all the others dark.
+    limits = (
+        dict(zip(("zmin", "zmax"), np.percentile(finite, [0.2, 99.5]), strict=True)) if finite.size else {}
+    )
+    bar = {"title": "Score", "thickness": 12, "outlinewidth": 0}
+    drawn.add_heatmap(
+        z=window.scores, **edges, colorscale="Cividis", **limits, colorbar=bar, hoverinfo="skip"
+    )
+    (down, y), (across, x) = (_spread(side, TARGETS) for side in (window.probes, window.gallery))
+    hover = [
+        f"{text(probe)}<br>{text(gallery)}<br>" + ("no score" if np.isnan(score) else f"score {score:.3f}")
+        for probe, scores in zip(
+            label(window.probes.rows[down]), window.scores[np.ix_(down, across)], strict=True
+        )
+        for gallery, score in zip(label(window.gallery.rows[across]), scores, strict=True)
+    ]
+    # Plotly cannot select a heatmap's cells, so unseen markers lie on them.
+    marker = {"size": 520 / max(len(x), len(y)), "symbol": "square", "color": "rgba(0,0,0,0)"}
+    drawn.add_scatter(
+        x=np.tile(x, len(y)),
+        y=np.repeat(y, len(x)),
+        mode="markers",
+        marker=marker,
+        hovertext=hover,
+        hoverinfo="text",
+    )
+    for name, side in (("x", window.gallery), ("y", window.probes)):
+        cells, places = _spread(side, _TICKS)
+        bounds = edges[name][[0, -1] if name == "x" else [-1, 0]]
+        ticks = {"tickvals": places, "ticktext": [text(words[:32]) for words in label(side.rows[cells])]}
+        drawn.layout[f"{name}axis"].update(ticks, range=bounds, showgrid=False, constrain="domain")
+    return drawn.update_yaxes(scaleanchor="x")
+
+
+def _spread(side: Side, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Up to `count` cells, evenly spread, and the place in the middle of each."""
+    count = min(count, len(side.rows))
+    cells = (2 * np.arange(count) + 1) * len(side.rows) // (2 * count)
+    return cells, (side.edges[cells] + side.edges[cells + 1] - 1) // 2

@@ -1,0 +1,48 @@
+"""`dfr.dashboard`."""
+
+import atexit
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dfr.errors import DfrError
+from dfr.locations import Location
+
+
+@dataclass
+class Dashboard:
+    """A running server. It stops with `stop`, at the end of a `with` block, or when Python exits."""
+
+    url: str
+    process: subprocess.Popen = field(repr=False)
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def __enter__(self) -> "Dashboard":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def dashboard(*folders: Location, **options: Any) -> Dashboard:
+    """Start `dfr dashboard` in a process of its own. The options are its own: `port`, `address` and so on."""
+    flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
+    command = [sys.executable, "-m", "dfr", "dashboard", *flags, "--", *map(str, folders)]
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        log = Path(folder, "log")
+        with log.open("wb") as file:
+            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+        atexit.register(process.terminate)
+        while not (found := re.search(r"Dashboard: (\S+) ", log.read_text("utf-8", "replace"))):
+            if process.poll() is not None:
+                raise DfrError(log.read_text("utf-8", "replace").strip().removeprefix("dfr: "))
+            time.sleep(0.05)
+    return Dashboard(found[1], process)

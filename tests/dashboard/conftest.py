@@ -1,0 +1,94 @@
+"""One server with runs of every kind, and Chromium."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from evaluation_support import make_store, people_table
+from playwright.sync_api import expect, sync_playwright
+from support import program
+
+import dfr
+from dfr.status import Status
+from dfr.store.arrays import write_store
+from dfr.store.reading import Store
+
+CHROMIUM_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+    "--enable-unsafe-swiftshader",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-first-run",
+]
+PATIENCE_MS = 25_000
+
+
+@pytest.fixture(scope="module")
+def runs(rendered, tmp_path_factory):
+    """In `main`, rows 30 and 31 are no photos, and row 32 is a copy of row 2 filed under `=1+1` at 60°."""
+    folder = tmp_path_factory.mktemp("dashboard")
+    photos = shutil.copytree(rendered.parent, folder / "photos")
+    table = pd.read_csv(photos / "manifest.csv")
+    table["subject"] = table.subject.replace({"synthetic-001": "![x](y)", "synthetic-002": "=1+1"})
+    (photos / "empty.jpg").touch()
+    (photos / "notes.jpg").write_text("not a photo")
+    shutil.copy(photos / table.path[2], photos / "copy.jpg")
+    for path, subject, yaw in (("empty.jpg", "<b>", 0), ("notes.jpg", "<b>", 0), ("copy.jpg", "=1+1", 60)):
+        table.loc[len(table)] = path, subject, yaw, 0, 0, True
+    table.to_csv(photos / "manifest.csv", index=False)
+    folder /= "runs"
+    dfr.run(photos / "manifest.csv", folder / "main")
+    dfr.audit(folder / "main", out=folder / "main/audit")
+
+    main = Store(folder / "main")
+    write_store(
+        folder / "other/signatures.zarr",
+        main.table(["path", "subject", "label_yaw", "yaw", "pitch", "status"]),
+        main.signatures(),
+        scoring=main.scoring,
+        source=folder / "moved away",
+    )
+    make_store(folder / "zoom/signatures.zarr")
+    make_store(folder / "unlabelled/signatures.zarr", people_table(3).assign(subject=""))
+    status = np.where(np.arange(30) < 20, Status.OK, Status.PENDING)
+    make_store(folder / "unfinished/signatures.zarr", people_table(3).assign(status=status))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(runs):
+    with dfr.dashboard(runs, port=0) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=CHROMIUM_FLAGS)
+
+
+@pytest.fixture(scope="module")
+def context(browser, server):
+    context = browser.new_context(base_url=server.url, viewport={"width": 1440, "height": 1500})
+    context.set_default_timeout(PATIENCE_MS)
+    return context
+
+
+@pytest.fixture
+def page(context, server):
+    """Whatever a test does, the page must show no exception and ask for nothing from elsewhere."""
+    page, requests, blocked = context.new_page(), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on(
+        "console", lambda message: "Content Security Policy" in message.text and blocked.append(message.text)
+    )
+    yield page
+    expect(page.locator("[data-test-script-state=running]")).to_have_count(0)
+    assert not page.get_by_test_id("stException").count() and not blocked
+    assert not [url for url in requests if not url.startswith((server.url, "data:", "blob:"))]
+    assert not [url for url in requests if url.endswith("/y")]
+    page.close()

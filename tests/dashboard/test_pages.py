@@ -1,0 +1,198 @@
+"""Every page, driven in Chromium."""
+
+import re
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import dfr
+
+
+def main(page):
+    return page.get_by_test_id("stMain")
+
+
+def figure(page, label):
+    """The value of one of the figures that head a page."""
+    box = page.get_by_test_id("stMetric").filter(has=page.get_by_text(label, exact=True))
+    return box.get_by_test_id("stMetricValue")
+
+
+def settle(page):
+    expect(page.locator("[data-test-script-state=notRunning]")).to_have_count(1)
+    expect(page.locator("[data-stale=true]")).to_have_count(0)
+
+
+def click_mark(page, mark, then):
+    """Click a mark of a chart. Plotly drops a click while it is still laying out, so this tries again."""
+    for attempts_left in reversed(range(5)):
+        settle(page)
+        if re.search(then, page.url):
+            return
+        mark.hover(force=True)
+        mark.click(force=True)
+        try:
+            return expect(page).to_have_url(re.compile(then), timeout=8000)
+        except AssertionError:
+            if not attempts_left:
+                raise
+
+
+def choose(page, label, option):
+    settle(page)
+    page.get_by_test_id("stSelectbox").filter(has=page.get_by_text(label, exact=True)).get_by_role(
+        "combobox"
+    ).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def download(page, button):
+    settle(page)
+    with page.expect_download() as started:
+        button.click()
+    return started.value.path()
+
+
+def test_overview_shows_failures_with_names_as_typed(page, runs):
+    page.goto("/?run=main")
+    expect(figure(page, "Images")).to_have_text("33")
+    expect(figure(page, "Rank-1")).to_contain_text(f"{dfr.evaluate(runs / 'main').metrics['rank1']:.1%}")
+    expect(main(page)).to_contain_text("Synthetic: these are rendered people")
+    expect(main(page).locator(".heatmaplayer text")).to_have_text(["6", "6", "8", "6", "6", "1"])
+    choose(page, "Photos that failed", "not an image (1)")
+    expect(main(page).locator("figure")).to_contain_text("<b>notes.jpg")
+    expect(page).to_have_url(re.compile("cause=not_an_image"))
+
+
+def test_three_clicks_lead_from_a_drop_in_accuracy_to_the_face_regions(page):
+    page.goto("/?run=main")
+    expect(figure(page, "Images")).to_be_visible()
+
+    page.get_by_role("link", name="Accuracy per pose").click()
+    bar = main(page).locator(".barlayer .trace").first.locator(".point").last
+    expect(bar).to_have_text("0.0%n=1")
+
+    click_mark(page, bar.locator("path"), then="yaw=60")
+    expect(main(page)).to_contain_text("1 error at yaw 60°")
+    cards = main(page).locator("figure")
+    expect(cards).to_contain_text(["Probe=1+1copy.jpg", "Own person=1+1", "Best other person![x](y)"])
+    shared = page.url
+    errors = pd.read_csv(download(page, page.locator(".st-key-download-errors-csv button")))
+    assert errors[["probe_path", "probe_subject"]].to_numpy().tolist() == [["copy.jpg", "'=1+1"]]
+
+    page.get_by_role("link", name="Why the other").click()
+    expect(page).to_have_url(re.compile(r"/pair\?.*probe=32&reference=2"))
+    expect(figure(page, "Labels")).to_have_text("Different people")
+    expect(main(page).locator("figure b")).to_have_text(
+        ["Probe", "Reference", "Probe, lifted", "Reference, lifted"]
+    )
+    expect(main(page)).to_contain_text("Blue patches add to the score")
+
+    page.goto(shared)
+    expect(main(page)).to_contain_text("1 error at yaw 60°")
+
+
+def test_accuracy_takes_other_bins_and_a_heatmaps_cell(page):
+    page.goto("/accuracy?run=main&yaw_edges=-40,0,70&metric=frr")
+    expect(main(page).locator(".barlayer text")).to_contain_text(["n=12", "n=14"])
+    click_mark(
+        page, page.locator(".js-plotly-plot").nth(1).locator(".scatterlayer .point").last, then="pitch=0"
+    )
+    expect(main(page)).to_contain_text(re.compile(r"errors? at yaw 35°, pitch 0°"))
+    assert download(page, page.get_by_role("button", name="PDF")).read_bytes().startswith(b"%PDF")
+    page.goto("/accuracy?run=main&by=subject")
+    expect(page.locator(".js-plotly-plot").first.locator(".xtick")).to_contain_text(
+        ["![x](y)", "<b>", "=1+1"]
+    )
+    page.goto("/accuracy?run=main&yaw_edges=30,0")
+    expect(main(page)).to_contain_text("rising angles")
+
+
+def test_the_threshold_slider_moves_the_rates(page, runs):
+    page.goto("/verification?run=main&fmr=0.1")
+    expect(figure(page, "FMR")).to_have_text(f"{dfr.evaluate(runs / 'main', fmr=0.1).metrics['fmr']:.1%}")
+    expect(main(page).locator("h3")).to_contain_text(["Scores", "ROC", "DET", "Cumulative match", "Open-set"])
+    settle(page)
+    page.get_by_role("slider").press("Home")
+    expect(figure(page, "FMR")).to_have_text("100.0%")
+    expect(figure(page, "FNMR")).to_have_text("0.0%")
+    expect(page).to_have_url(re.compile("threshold="))
+
+
+def test_the_matrix_zooms_down_to_one_pair(page):
+    page.goto("/matrix?run=main&order=pose")
+    expect(main(page)).to_contain_text("31 × 31 of 31 faces")
+    page.goto("/matrix?run=zoom")
+    expect(main(page)).to_contain_text("120 × 120 of 120 faces")
+    marks = page.locator(".scatterlayer .point")
+    click_mark(page, marks.nth(33), then="size=20")
+    expect(marks).to_have_count(20 * 20)
+    click_mark(page, marks.nth(20 + 3), then=r"/pair\?.*probe=1&reference=3")
+    expect(figure(page, "Labels")).to_have_text("Same person")
+
+
+def test_one_face_goes_through_every_stage(page):
+    page.goto("/face?run=main&find=copy")
+    page.get_by_role("link", name="Open").click()
+    titles = ["Landmarks", "Lifted texture", "Occlusion mask", "Frontal view"]
+    expect(main(page).locator("figure:has(img) b")).to_have_text(titles)
+    expect(main(page).locator(".gl-container canvas").first).to_be_visible()
+    expect(main(page).locator("figure").nth(4)).to_contain_text("![x](y)synthetic-001/02_yaw+00.jpg")
+    page.goto("/face?run=main&image=99")
+    expect(main(page)).to_contain_text("There is no image 99")
+
+
+def test_search_with_an_uploaded_photo(page, runs):
+    page.goto("/search?run=main")
+    upload = page.locator("input[type=file]")
+    upload.set_input_files(runs.parent / "photos/synthetic-004/02_yaw+00.jpg")
+    expect(main(page)).to_contain_text("Searched 31 faces")
+    expect(main(page).locator("figure")).to_contain_text(["The face used", "synthetic-00402_yaw+00.jpg"])
+    upload.set_input_files(runs.parent / "photos/notes.jpg")
+    expect(main(page).get_by_role("note")).to_contain_text("not an image")
+
+
+def test_runs_side_by_side(page, runs):
+    page.goto("/runs?runs=main&runs=other")
+    expected = dfr.evaluate({name: runs / name for name in ("main", "other")})
+    expect(main(page).locator("tbody tr").last.locator("td")).to_have_text(
+        expected.as_text().iloc[1].tolist()
+    )
+    expect(page.locator(".legendtext")).to_contain_text(["main", "other"])
+    assert download(page, page.get_by_role("button", name="LaTeX")).read_text("utf-8") == expected.to_latex()
+
+
+def test_audit_shows_findings_with_their_photos(page):
+    page.goto("/audit?run=main&findings=duplicates")
+    expect(main(page)).to_contain_text("drop the left, keep the right")
+    expect(main(page).locator("figure:has(img)").filter(has_text="copy.jpg")).to_have_count(1)
+
+
+@pytest.mark.parametrize(
+    ("run", "visits"),
+    [
+        ("unlabelled", {"Accuracy per pose": "need two labelled people", "Similarity matrix": "30 × 30"}),
+        ("unfinished", {"Overview": "unfinished: 20 of 30 images", "Verification": "10 images are pending"}),
+        (
+            "other",
+            {"Overview": "The photos are not at", "One pair": "Cannot read", "Audit": "no finished audit"},
+        ),
+    ],
+)
+def test_an_incomplete_run_opens_and_says_what_is_absent(page, run, visits):
+    page.goto(f"/search?run={run}")
+    for name, words in visits.items():
+        expect(page.get_by_test_id("stSelectbox").first).to_be_visible()
+        settle(page)
+        page.get_by_role("link", name=name).click()
+        expect(main(page)).to_contain_text(words)
+
+
+def test_a_login_opens_the_pages(browser, runs, monkeypatch):
+    monkeypatch.setenv("DFR_DASHBOARD_PASSWORD", "a long pass phrase")
+    with dfr.dashboard(runs / "main", port=0) as server:
+        assert browser.new_context().request.get(server.url).status == 401
+        page = browser.new_page(http_credentials={"username": "me", "password": "a long pass phrase"})
+        page.goto(server.url, timeout=0)
+        expect(figure(page, "Images")).to_have_text("33")
