@@ -8,14 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from dfr.matching.blocks import spans
 from dfr.matching.chance import WRONG_NAME_RATE, Chance, deviations
 
 VOTERS = 3  # a person's support is the mean of this many of their best scores
-CLEAR_MARGIN = 2.0  # from here on, relabelling is proposed
+CLEAR_MARGIN = 3.0  # from here on, relabelling is proposed
 SAME_PERSON = 0.8  # the support across two names, as a share of that within them
 
 
@@ -27,12 +25,6 @@ class Support(NamedTuple):
     rival_support: np.ndarray
     guarded_support: np.ndarray  # as if the rival had VOTERS images, since one may be alike by chance
     rival_image: np.ndarray
-
-
-def group_copies(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """A group number for each image, the same for those that the pairs link."""
-    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(count, count))
-    return connected_components(links, directed=False)[1]
 
 
 def weigh_support(

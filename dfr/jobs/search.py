@@ -68,7 +68,8 @@ def name_faces(
     people, names = pd.factorize(subjects)
     if not len(names):
         return []
-    comparisons = len(names) if fusion == "mean" else int(np.count_nonzero(people >= 0))
+    # Images count rather than people, also for the mean: strangers score higher against an average face.
+    comparisons = int(np.count_nonzero(people >= 0))
     answers = []
     for face in range(len(faces)):
         by_person = best_by_person(scores[[face]], people)[0]

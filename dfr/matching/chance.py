@@ -1,5 +1,6 @@
 """How high the scores of different people get by chance."""
 
+import math
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -32,9 +33,10 @@ def deviations(rate: float) -> float:
 def naming_threshold(threshold: float, false_match_rate: float, centre: float, comparisons: int) -> float:
     """The threshold for picking one of many, where each comparison is another chance of a false match.
 
-    It extends the calibrated threshold along a normal tail, aiming at WRONG_NAME_RATE over all comparisons.
+    It aims at WRONG_NAME_RATE over all comparisons, along an exponential tail from the median non-mated
+    score through the calibrated threshold. Look-alikes make real tails heavier than a normal one.
     """
     rate = WRONG_NAME_RATE / max(comparisons, 1)
     if not rate < false_match_rate < 0.5 or centre >= threshold:
         return threshold
-    return centre + (threshold - centre) * deviations(rate) / deviations(false_match_rate)
+    return centre + (threshold - centre) * math.log(2 * rate) / math.log(2 * false_match_rate)

@@ -84,6 +84,8 @@ def explain_pair(scoring: Scoring, probe: Signatures, gallery: Signatures) -> di
         ours, theirs = _sides(part, probe, gallery)
         weight = (ours.weights * theirs.weights)[0]
         similarity = _similarity(part, ours.vectors[0], theirs.vectors[0], _row_by_row)
+        if part.metric == "cosine":
+            similarity /= np.where(weight > 0, weight, 1)
         scale = part.share / (weight.sum() + part.prior) if weight.any() else 0.0
         shares += part.share * weight.any()
         explained[part.name] = (np.where(weight > 0, similarity, np.nan), weight, weight * similarity * scale)
@@ -130,7 +132,8 @@ def _fuse(scoring: Scoring, probes: Signatures, gallery: Signatures, product: Pr
 def _score_part(part: Part, ours: Patches, theirs: Patches, product: Product) -> np.ndarray:
     shared = product(ours.weights, theirs.weights)
     if part.metric == "cosine":
-        total = product(_weighted(ours), _weighted(theirs))
+        size = part.patches * part.length
+        total = product(ours.vectors.reshape(-1, size), theirs.vectors.reshape(-1, size))
     else:
         total = np.zeros_like(shared)
         for patch in range(part.patches):
@@ -142,25 +145,23 @@ def _score_part(part: Part, ours: Patches, theirs: Patches, product: Product) ->
 
 
 def _sides(part: Part, probes: Signatures, gallery: Signatures) -> tuple[Patches, Patches]:
-    ours, theirs = probes.parts[part.name], gallery.parts[part.name]
-    return (
-        Patches(_embed(part, ours), pair_weights(part, ours.weights, probe=True)),
-        Patches(_embed(part, theirs), pair_weights(part, theirs.weights, probe=False)),
+    return _embed(part, probes.parts[part.name], probe=True), _embed(
+        part, gallery.parts[part.name], probe=False
     )
 
 
-def _embed(part: Part, patches: Patches) -> np.ndarray:
-    """Vectors in which the part's metric is a dot product or a Euclidean distance."""
-    vectors = patches.vectors.astype(np.float32)
-    vectors[~patches.weights.any(axis=-1)] = 0  # whatever a faceless row holds, NaN included
+def _embed(part: Part, patches: Patches, *, probe: bool) -> Patches:
+    """One side's weights, and vectors for a Euclidean distance or, for cosines, as long as their weight."""
+    vectors, weights = patches.vectors.astype(np.float32), pair_weights(part, patches.weights, probe=probe)
+    vectors[~weights.any(axis=-1)] = 0  # whatever a faceless row holds, NaN included
     if part.metric == "cosine":
-        norm = np.sqrt(np.einsum("npv,npv->np", vectors, vectors))[..., None]
-        vectors /= np.where(norm > 0, norm, 1)
+        norm = np.sqrt(np.vecdot(vectors, vectors))
+        vectors *= (weights / np.where(norm > 0, norm, 1))[..., None]
     elif part.metric == "hellinger":
         # Projected descriptors have negative values, so the root keeps the sign.
         mass = 2 * np.abs(vectors).sum(axis=-1, keepdims=True)
         vectors = np.sign(vectors) * np.sqrt(np.abs(vectors) / np.where(mass > 0, mass, 1))
-    return vectors
+    return Patches(vectors, weights)
 
 
 def _similarity(part: Part, ours: np.ndarray, theirs: np.ndarray, product: Product) -> np.ndarray:
@@ -173,11 +174,6 @@ def _similarity(part: Part, ours: np.ndarray, theirs: np.ndarray, product: Produ
         np.column_stack([-2 * b, np.ones(len(b)), _row_by_row(b, b)]),
     )
     return -np.sqrt(np.maximum(squared, 0).astype(np.float32))
-
-
-def _weighted(patches: Patches) -> np.ndarray:
-    faces, count, length = patches.vectors.shape
-    return (patches.vectors * patches.weights[..., None]).reshape(faces, count * length)
 
 
 def _row_by_row(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -63,7 +63,7 @@ def search(
     """Find the images most like a photo's subject, or each of its faces, and name the person or "unknown".
 
     A person's images are fused by their visibility-weighted `mean`, or by the `max` score. A name needs a
-    higher score the more people there are, unless you give the `threshold`. The store's own pipeline reads
+    higher score the larger the store is, unless you give the `threshold`. The store's own pipeline reads
     the photo; give `pipeline` or `model` if its files have moved, or if it runs your own code.
     """
     check_fusion(fusion)

@@ -10,7 +10,7 @@ import dfr
 from dfr.errors import DfrError
 from dfr.jobs import match_plan
 from dfr.jobs.search import name_faces, score_store
-from dfr.matching.chance import WRONG_NAME_RATE, deviations, naming_threshold
+from dfr.matching.chance import WRONG_NAME_RATE, naming_threshold
 from dfr.matching.people import score_people
 from dfr.matching.tiles import score_tile
 from dfr.store.reading import Store
@@ -95,8 +95,8 @@ def test_a_search_in_blocks_agrees_with_scoring_everyone(tmp_path, monkeypatch, 
 
 
 def test_the_naming_threshold_holds_the_rate_of_wrong_names_as_a_gallery_grows():
-    strangers = np.random.default_rng(0).normal(0.1, 0.05, (4000, 1000))
-    threshold = 0.1 + 0.05 * deviations(0.001)
+    strangers = np.random.default_rng(0).laplace(0.1, 0.05, (4000, 1000))
+    threshold = np.quantile(strangers, 0.999)
     assert naming_threshold(threshold, 0.001, 0.1, comparisons=5) == threshold
     named = strangers.max(axis=1) >= naming_threshold(threshold, 0.001, 0.1, comparisons=1000)
     assert named.mean() == pytest.approx(WRONG_NAME_RATE, rel=0.5)
