@@ -8,7 +8,7 @@ from dfr.evaluation.images import Images
 from dfr.evaluation.rates import METRICS
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.summary import ANGLES, figure_text, group_labels, interval_text, metric_label
-from dfr.plot.style import BLUE, INK, RED, Results, each, figure, text
+from dfr.plot.style import BLUE, INK, RED, Results, add_targets, each, figure, text
 
 _BLUES = [[0, "#eef5fb"], [1, "#08519c"]]
 _LOW_IS_RED = [[0, "#b03a00"], [0.45, "#f2a272"], [0.8, "#f6f3ef"], [1, "#8fc1e3"]]
@@ -144,9 +144,7 @@ def _cells(
     drawn = figure(height=110 + 34 * max(len(lines), 4), showlegend=False)
     drawn.add_heatmap(x=columns, y=lines, z=z, text=shown, texttemplate="%{text}", textfont_size=12, **scale)
     drawn.update_traces(xgap=2, ygap=2, showscale=False, hoverinfo="skip")
-    # Plotly cannot select a heatmap's cells, so unseen markers lie on them.
-    marker = {"size": 28, "symbol": "square", "color": "rgba(0,0,0,0)"}
-    drawn.add_scatter(x=x, y=y, mode="markers", marker=marker, hovertext=hover, hoverinfo="text")
+    add_targets(drawn, x, y, hover)
     drawn.update_xaxes(type="category", showgrid=False, range=[-0.5, len(columns) - 0.5])
     return drawn.update_yaxes(type="category", showgrid=False, range=[-0.5, len(lines) - 0.5])
 

@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from dfr.evaluation.matrix import Side, Window
-from dfr.plot.style import figure, text
+from dfr.plot.style import add_targets, figure, text
 
 TARGETS = 32  # per side, that a click can tell apart
 _TICKS = 12
@@ -33,16 +33,7 @@ def matrix(window: Window, label: Callable[[np.ndarray], list[str]]) -> go.Figur
         )
         for gallery, score in zip(label(window.gallery.rows[across]), scores, strict=True)
     ]
-    # Plotly cannot select a heatmap's cells, so unseen markers lie on them.
-    marker = {"size": 520 / max(len(x), len(y)), "symbol": "square", "color": "rgba(0,0,0,0)"}
-    drawn.add_scatter(
-        x=np.tile(x, len(y)),
-        y=np.repeat(y, len(x)),
-        mode="markers",
-        marker=marker,
-        hovertext=hover,
-        hoverinfo="text",
-    )
+    add_targets(drawn, np.tile(x, len(y)), np.repeat(y, len(x)), hover)
     for name, side in (("x", window.gallery), ("y", window.probes)):
         cells, places = _spread(side, _TICKS)
         bounds = edges[name][[0, -1] if name == "x" else [-1, 0]]

@@ -41,6 +41,14 @@ def figure(x: str = "", y: str = "", **layout: Any) -> go.Figure:
     return go.Figure(layout=base).update_layout(xaxis_title=text(x), yaxis_title=text(y), **layout)
 
 
+def add_targets(drawn: go.Figure, x: Any, y: Any, hover: list[str]) -> None:
+    """Plotly cannot select a heatmap's cells, so unseen markers lie on them and the nearest takes a click."""
+    drawn.add_scatter(
+        x=x, y=y, mode="markers", marker_color="rgba(0,0,0,0)", hovertext=hover, hoverinfo="text"
+    )
+    drawn.update_layout(hoverdistance=60)
+
+
 def text(value: object) -> str:
     """Plotly reads some HTML in labels, so names are escaped to show as typed."""
     return escape(str(value), quote=False)

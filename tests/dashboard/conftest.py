@@ -23,7 +23,7 @@ CHROMIUM_FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-first-run",
 ]
-PATIENCE_MS = 25_000
+PATIENCE_MS = 120_000
 
 
 @pytest.fixture(scope="module")

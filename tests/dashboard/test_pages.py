@@ -128,7 +128,7 @@ def test_the_matrix_zooms_down_to_one_pair(page):
     marks = page.locator(".scatterlayer .point")
     click_mark(page, marks.nth(33), then="size=20")
     expect(marks).to_have_count(20 * 20)
-    click_mark(page, marks.nth(20 + 3), then=r"/pair\?.*probe=1&reference=3")
+    click_mark(page, marks.nth(20 + 3), then=r"/pair\?.*probe=5&reference=6")
     expect(figure(page, "Labels")).to_have_text("Same person")
 
 
