@@ -12,9 +12,9 @@ from dfr.curation.folder import DECISIONS
 from dfr.datasets.manifests import POSES, tidy_paths
 from dfr.datasets.where import select
 from dfr.evaluation.exports import write_table
+from dfr.jobs.importing import photo_locations, source_columns
 from dfr.status import Status
 from dfr.store.reading import Store
-from dfr.store.schema import FIXED, Role
 
 _SUPPLIED = {f"label_{name}": name for name in (*POSES, "box", "landmarks")}
 
@@ -27,14 +27,9 @@ def curated_manifest(
     With decisions, `audit_reason` says why an image was dropped, or relabelled from `subject_before`.
     """
     rows = np.arange(store.size) if rows is None else rows
-    labels = [name for name in store.columns if store.role(name) is Role.LABEL and name not in FIXED]
+    labels = source_columns(store)
     table = store.table(["path", "subject", *labels], rows[store.status[rows] != Status.ERASED])
-    if roots := [source["root"] for source in store.attrs["sources"]]:
-        sources = store.read("source_index", table.index.to_numpy())
-        located = [
-            locations.join(roots[source], path) for source, path in zip(sources, table["path"], strict=True)
-        ]
-        table["path"] = tidy_paths(pd.Series(located, index=table.index, dtype=str), folder)
+    table["path"] = tidy_paths(photo_locations(store, table.index.to_numpy()), folder)
     table = table.rename(
         columns={name: _SUPPLIED.get(name, store.documents[name]["attributes"]["column"]) for name in labels}
     )

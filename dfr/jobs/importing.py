@@ -2,6 +2,8 @@
 
 import io
 import logging
+import os
+import posixpath
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ def read_vectors(embeddings: Any) -> np.ndarray:
     """A .npy file, mapped if it is on a disk, or an array, as (rows, patches, length)."""
     name = "The embeddings"
     try:
-        if isinstance(embeddings, str) or hasattr(embeddings, "__fspath__"):
+        if isinstance(embeddings, str | os.PathLike):
             name = locations.absolute(embeddings)
             if locations.is_remote(name):
                 embeddings = np.lib.format.read_array(io.BytesIO(locations.read_bytes(name)))
@@ -44,16 +46,11 @@ def usable_rows(vectors: np.ndarray) -> np.ndarray:
 
 
 def join_by_path(paths: pd.Series, root: str, store: Store) -> np.ndarray:
-    """The store's row for each path, or -1. Paths agree as written, or once both are made absolute."""
+    """The store's row for each path, or -1. Paths agree once both are made absolute, or else as written."""
     theirs = pd.Series(store.read("path"), dtype=str)
-    rows = _positions(paths, theirs)
-    if (rows < 0).any() and store.attrs["sources"]:
-        roots = [store.attrs["sources"][source]["root"] for source in store.read("source_index")]
-        ours = pd.Series([locations.absolute(locations.join(root, path)) for path in paths])
-        located = pd.Series(
-            [locations.absolute(locations.join(*both)) for both in zip(roots, theirs, strict=True)]
-        )
-        rows = np.where(rows < 0, _positions(ours, located), rows)
+    located = photo_locations(store, np.arange(store.size))
+    rows = _positions(pd.Series([_normal(locations.join(root, path)) for path in paths]), located)
+    rows = np.where(rows < 0, _positions(paths, theirs), rows)
     if (rows < 0).all():
         raise DfrError(
             f"No path of the manifest, such as {paths.iloc[0]!r}, is in {store.url}, "
@@ -65,6 +62,15 @@ def join_by_path(paths: pd.Series, root: str, store: Store) -> np.ndarray:
             f"such as {paths[rows < 0].iloc[0]}."
         )
     return rows
+
+
+def photo_locations(store: Store, rows: np.ndarray) -> pd.Series:
+    """The rows' paths under their sources, if the store knows those."""
+    roots = [source["root"] for source in store.attrs["sources"]]
+    cells = zip(store.read("source_index", rows), store.read("path", rows), strict=True)
+    return pd.Series(
+        [_normal(locations.join(roots[source], path)) if roots else path for source, path in cells], rows, str
+    )
 
 
 class JoinedRows:
@@ -83,12 +89,16 @@ class JoinedRows:
         return values
 
 
-def joined_labels(table: pd.DataFrame, store: Store, rows: np.ndarray) -> pd.DataFrame:
-    """The manifest's columns, and those of the store's labels that it lacks."""
-    labels = [
+def source_columns(store: Store) -> list[str]:
+    """The labels that came from the source, other than `path` and `subject`."""
+    return [
         name for name in store.columns if store.role(name) is schema.Role.LABEL and name not in schema.FIXED
     ]
-    absent = [name for name in labels if name not in table] + ["subject"] * bool(
+
+
+def joined_labels(table: pd.DataFrame, store: Store, rows: np.ndarray) -> pd.DataFrame:
+    """The manifest's columns, and those of the store's labels that it lacks."""
+    absent = [name for name in source_columns(store) if name not in table] + ["subject"] * bool(
         (table["subject"] == "").all()
     )
     known = store.table(absent).reindex(rows).set_axis(table.index)
@@ -112,6 +122,10 @@ def joined_status(usable: np.ndarray, store: Store, rows: np.ndarray) -> np.ndar
     known = np.where(rows >= 0, store.status[rows], Status.OK)
     failure = np.where(np.isin(known, [Status.OK, Status.PENDING]), Status.NO_FACE, known)
     return np.where(usable & (known != Status.ERASED), Status.OK, failure)
+
+
+def _normal(location: str) -> str:
+    return location if locations.is_remote(location) else posixpath.normpath(location.replace(os.sep, "/"))
 
 
 def _positions(wanted: pd.Series, paths: pd.Series) -> np.ndarray:

@@ -34,13 +34,16 @@ def write_store(
     layout: str = "manifest",
     faces: Mapping[str, Any] | None = None,
     pairs: Mapping[str, pd.DataFrame] | None = None,
+    sources: list[dict[str, Any]] | None = None,
+    own: Mapping[str, np.ndarray] | None = None,
     shared: bool = False,
 ) -> Store:
     """Write a new store with one row per row of `table`.
 
     A column of `table` named as one of the store's variables fills it, and any other becomes a label.
     Without `status`, a row is ok if it has any weight. `faces` holds variables such as `landmarks`.
-    The arrays are only ever sliced, so memory maps will do. `source` is the folder of the photos.
+    The arrays are only ever sliced, so memory maps will do. `source` is the folder of the photos;
+    or give another store's `sources`, and in `own` each row's `source_index` and place in a shard.
     """
     url = locations.absolute(out)
     arrays = dict(faces or {})
@@ -65,10 +68,12 @@ def write_store(
         create_store(url, scoring=scoring, fingerprint=fingerprint, pipeline=described)
         writer = Writer(url, lock)
         writer.commit(arrays="", layout=layout)
-        if source:
+        if sources:
+            writer.set_sources(sources)
+        elif source:
             root = locations.absolute(source)
             writer.set_sources([{"url": root, "root": root, "layout": layout}])
-        write_labels(writer, np.full(len(labels), -1), labels)
+        write_labels(writer, np.full(len(labels), -1), labels, **(own or {}))
         writer.commit(arrays=_write_slabs(writer, arrays))
         for protocol, listed in (pairs or {}).items():
             writer.set_pairs(protocol, listed)

@@ -15,11 +15,13 @@ from dfr.datasets.sources import typed_labels
 from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
 from dfr.jobs import importing
+from dfr.jobs.importing import JoinedRows
 from dfr.matching.scoring import Part, Patches, Scoring
 from dfr.status import Status
 from dfr.store import schema
 from dfr.store.arrays import write_store
-from dfr.store.reading import Store
+from dfr.store.output import kind_of
+from dfr.store.reading import Store, find_store
 
 
 def from_embeddings(
@@ -40,45 +42,48 @@ def from_embeddings(
     its poses, labels and protocols by path; without a manifest, the rows are that store's. Only stores
     of one `name` can be matched with each other; the default is the file's. With `same_pipeline`, the
     vectors are those of the pipeline of `poses`, and keep its weights, calibration and threshold.
+
+    `embeddings` may also be a store, whose signatures then get the manifest's rows and labels.
     """
-    if poses is None and (manifest is None or same_pipeline):
+    is_file = isinstance(embeddings, str | os.PathLike)
+    if is_file and kind_of(find_store(embeddings)) == schema.SIGNATURES:
+        vectors, poses, same_pipeline = None, embeddings, True
+    elif poses is None and (manifest is None or same_pipeline):
         raise UsageError(
             "Give the store of the same photos with --poses" + ("." if same_pipeline else ", or a manifest.")
         )
-    vectors = importing.read_vectors(embeddings)
+    else:
+        vectors = importing.read_vectors(embeddings)
     known = None if poses is None else Store.of(poses)
     table, root = _read_manifest(manifest, known)
-    if len(table) != len(vectors):
+    if vectors is not None and len(table) != len(vectors):
         raise DfrError(
             f"There are {len(vectors):,} vectors for {len(table):,} images. "
             "Give one row per image, in order, and a row of NaN where the model found no face."
         )
-    usable = importing.usable_rows(vectors)
-    table["status"] = np.where(usable, Status.OK, Status.NO_FACE)
     rows = np.arange(len(table))
+    if known and manifest is not None:
+        rows = importing.join_by_path(table["path"], root, known)
+    usable = np.ones(len(table), bool) if vectors is None else importing.usable_rows(vectors)
+    if known and same_pipeline:
+        usable &= (rows >= 0) & (known.status[rows] == Status.OK)
+    table["status"] = np.where(usable, Status.OK, Status.NO_FACE)
     if known:
-        rows = rows if manifest is None else importing.join_by_path(table["path"], root, known)
+        angles = {angle: JoinedRows(known, angle, rows)[:] for angle in ("yaw", "pitch", "roll")}
         table = importing.joined_labels(table, known, rows).assign(
-            status=importing.joined_status(usable, known, rows)
-        )
-        table = table.assign(
-            **{angle: importing.JoinedRows(known, angle, rows)[:] for angle in ("yaw", "pitch", "roll")}
+            status=importing.joined_status(usable, known, rows), **angles
         )
     if where or limit:
         if not len(chosen := select(table, where, limit)):
             raise DfrError(f"No row of the manifest satisfies {where!r}.")
-        table, vectors, rows = table.iloc[chosen], vectors[chosen], rows[chosen]
+        table, vectors, rows = table.iloc[chosen], None if vectors is None else vectors[chosen], rows[chosen]
 
-    weights: Any = np.ones(vectors.shape[:2], np.float32)
     if known and same_pipeline:
-        method = _method_of(known, vectors)
-        weights = importing.JoinedRows(known, schema.signature_names(known.scoring.parts[0].name)[1], rows)
+        method = _method_of(known, vectors, rows)
     else:
-        stem = Path(embeddings if isinstance(embeddings, str | os.PathLike) else out).stem
-        method = _new_method(vectors, name or stem)
-    signatures = {method["scoring"].parts[0].name: Patches(vectors, weights)}
-    lent = _lent(known, table, root, rows) if known else {"table": table, "source": root}
-    return write_store(out, signatures=signatures, shared=shared, **method, **lent).dataset()
+        method = _new_method(np.asarray(vectors), name or Path(embeddings if is_file else out).stem)
+    lent = _lent(known, table, rows) if known else {"table": table}
+    return write_store(out, source=root, shared=shared, **method, **lent).dataset()
 
 
 def _read_manifest(manifest: Any, known: Store | None) -> tuple[pd.DataFrame, str]:
@@ -107,38 +112,36 @@ def _new_method(vectors: np.ndarray, name: str) -> dict[str, Any]:
         {"name": "embedding", "patches": vectors.shape[1], "length": vectors.shape[2], "dtype": dtype}
     )
     fingerprint = hashlib.sha256(f"imported {name} {vectors.shape[1:]}".encode()).hexdigest()[:32]
-    return {"scoring": Scoring(parts=(part,)), "fingerprint": fingerprint, "pipeline": {"name": name}}
-
-
-def _method_of(known: Store, vectors: np.ndarray) -> dict[str, Any]:
-    expected = [(part.patches, part.length, part.dtype) for part in known.scoring.parts]
-    given = (*vectors.shape[1:], vectors.dtype.name)
-    if expected != [given]:
-        raise DfrError(f"The pipeline of {known.url} gives (patches, values, type) {expected}, not {given}.")
     return {
-        "scoring": known.scoring,
-        "fingerprint": known.attrs["fingerprint"],
-        "pipeline": known.attrs["pipeline"],
+        "signatures": {part.name: Patches(vectors, np.ones(vectors.shape[:2], np.float32))},
+        "scoring": Scoring(parts=(part,)),
+        "fingerprint": fingerprint,
+        "pipeline": {"name": name},
     }
 
 
-def _lent(known: Store, table: pd.DataFrame, root: str, rows: np.ndarray) -> dict[str, Any]:
+def _method_of(known: Store, vectors: np.ndarray | None, rows: np.ndarray) -> dict[str, Any]:
+    expected = [(part.patches, part.length, part.dtype) for part in known.scoring.parts]
+    if vectors is not None and expected != [given := (*vectors.shape[1:], vectors.dtype.name)]:
+        raise DfrError(f"The pipeline of {known.url} gives (patches, values, type) {expected}, not {given}.")
+    signatures = {}
+    for part in known.scoring.parts:
+        stored: list[Any] = [JoinedRows(known, name, rows) for name in schema.signature_names(part.name)]
+        signatures[part.name] = Patches(stored[0] if vectors is None else vectors, stored[1])
+    return {"signatures": signatures, "scoring": known.scoring} | {
+        name: known.attrs[name] for name in ("fingerprint", "pipeline")
+    }
+
+
+def _lent(known: Store, table: pd.DataFrame, rows: np.ndarray) -> dict[str, Any]:
     """What the store of the same photos adds. Its paths replace the manifest's, so the photos are found."""
-    roots = [source["root"] for source in known.attrs["sources"]]
-    if roots:
-        root, joined = roots[0], rows >= 0
-        paths, sources = (known.read(name, rows[joined]) for name in ("path", "source_index"))
-        table = table.copy()
-        table.loc[joined, "path"] = [
-            locations.join(roots[s], path) if s else path for path, s in zip(paths, sources, strict=True)
-        ]
-    facts = [name for name, variable in schema.FIXED.items() if variable.role is schema.Role.FACE]
+    faces = [name for name, variable in schema.FIXED.items() if variable.role is schema.Role.FACE]
+    places = [name for name in ("source_index", "tar_offset", "tar_size") if name in known.documents]
     return {
-        "table": table,
-        "source": root,
+        "table": table.assign(path=np.where(rows >= 0, JoinedRows(known, "path", rows)[:], table["path"])),
+        "sources": known.attrs["sources"],
+        "own": {name: JoinedRows(known, name, rows)[:] for name in places},
         "layout": known.attrs["layout"],
-        "faces": {
-            name: importing.JoinedRows(known, name, rows) for name in (*facts, "content_hash", "detail")
-        },
+        "faces": {name: JoinedRows(known, name, rows) for name in (*faces, "content_hash", "detail")},
         "pairs": importing.joined_pairs(known, rows),
     }

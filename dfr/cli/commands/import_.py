@@ -8,7 +8,9 @@ HELP = "make a store from another model's vectors"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "embeddings", metavar="EMBEDDINGS", help="a .npy file with one row per image; NaN for no face"
+        "embeddings",
+        metavar="EMBEDDINGS",
+        help="a .npy file, with a row of NaN for no face; or a store to relabel",
     )
     parser.add_argument("--manifest", metavar="M", help="the images, in order (default: those of --poses)")
     parser.add_argument("--out", required=True, metavar="STORE")
