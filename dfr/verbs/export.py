@@ -12,6 +12,8 @@ KINDS = {
     "table": "dfr.evaluation.exports:export_table",
     "scores": "dfr.evaluation.exports:export_scores",
     "manifest": "dfr.curation.manifest:export_manifest",
+    "crops": "dfr.jobs.export_faces:export_crops",
+    "textures": "dfr.jobs.export_faces:export_textures",
 }
 
 
@@ -20,7 +22,7 @@ def export(kind: str, store: Any, out: locations.Location, **options: Any) -> li
 
     "table" and "scores" are CSV or Parquet by the suffix of `out`. Scores take a `protocol`, and the
     `format` "bob" or "pyeer". A "manifest" takes an audit's `decisions`.
-    Every kind takes `where` and `limit`.
+    "crops" and "textures" fill a folder, at a `size` in pixels. Every kind takes `where` and `limit`.
     """
     if kind not in KINDS:
         raise UsageError(f"Cannot export {kind!r}. Choose from: {', '.join(KINDS)}.")

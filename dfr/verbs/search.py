@@ -8,12 +8,11 @@ import pandas as pd
 
 from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
-from dfr.jobs.match_plan import describe_method
 from dfr.jobs.search import Answer, best_places, name_faces, score_store
+from dfr.jobs.store_pipeline import pipeline_of
 from dfr.matching.people import Fusion, check_fusion
 from dfr.matching.tiles import Signatures
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.loading import Pipeline, load_pipeline
 from dfr.pipeline.query import FaceUsed, PhotoInput, Threshold, find_faces
 from dfr.status import Status
 from dfr.store.reading import Store
@@ -98,26 +97,6 @@ def search(
     for name in ("subject", "path", "yaw"):
         matches[name] = opened.read(name, matches["image"].to_numpy())
     return Search([used for _, used in found], answers, matches, *decision, searched=len(rows))
-
-
-def pipeline_of(store: Store, pipeline: Any = None, model: str | None = None) -> Pipeline:
-    """The pipeline that made a store. Code that the store names runs only if the caller names it too."""
-    origin = store.attrs["pipeline"]["origin"]
-    if not origin:
-        raise DfrError(
-            f"{store.url} holds imported vectors, which dfr cannot compute for a photo. "
-            "Import the photo's vector too, and use `dfr match`."
-        )
-    if pipeline is not None:
-        loaded = load_pipeline(pipeline, model=model)
-    else:
-        loaded = load_pipeline(**origin | ({"model": model} if model else {}), allow_code=False)
-    if loaded.fingerprint != store.attrs["fingerprint"]:
-        raise DfrError(
-            f"{store.url} ({describe_method(store)}) was not made by {loaded.name} as it is now. "
-            "Give the one that made it with --pipeline, or recompute the store with `dfr extract --upgrade`."
-        )
-    return loaded
 
 
 def _describe(answer: Answer) -> str:

@@ -17,6 +17,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--overwrite", action="store_true", default=None, help="replace a file that exists")
     parser.add_argument("--decisions", metavar="FILE", help="for a manifest: decisions.csv from `dfr audit`")
+    parser.add_argument(
+        "--size", type=options.positive, metavar="PIXELS", help="of crops (112) or textures (200)"
+    )
+    options.add_pipeline(parser, default=None)
     add_protocol(parser)
     options.add_selection(parser)
     options.add_cluster(parser)

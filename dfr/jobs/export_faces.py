@@ -1,0 +1,195 @@
+"""Files for each face of a store, drawn again from its photo and its stored geometry."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from dfr import locations
+from dfr.datasets import photos
+from dfr.datasets.manifests import tidy_paths
+from dfr.datasets.spreadsheets import csv_bytes
+from dfr.datasets.where import select
+from dfr.errors import DfrError, UsageError
+from dfr.faces.decode import Photo
+from dfr.features.embedding import CROP_SIZE, five_point_map
+from dfr.geometry.camera import Camera
+from dfr.geometry.lifting import lift
+from dfr.geometry.profile_net import window_of
+from dfr.jobs.importing import photo_locations
+from dfr.jobs.pool import open_pool
+from dfr.jobs.progress import progress
+from dfr.jobs.store_pipeline import pipeline_of
+from dfr.matching.blocks import spans
+from dfr.pipeline.extractor import Extractor
+from dfr.pipeline.finder import surroundings
+from dfr.status import ImageError, Status
+from dfr.store.lock import writer_lock
+from dfr.store.output import claim_empty_folder
+from dfr.store.reading import Store
+from dfr.words import count
+
+MANIFEST, RECORD = "manifest.csv", "export.json"
+LARGEST_SIZE = 1024
+_SLAB_ROWS, _TASK_FACES, _SECONDS_PER_FACE = 16384, 32, 0.004
+
+
+class StoredFace(NamedTuple):
+    row: int
+    file: tuple[str, str, int, int]  # the arguments of `read_photo`
+    content_hash: str
+    landmarks: np.ndarray
+    camera: np.ndarray
+    shape: np.ndarray
+
+
+class Kind(NamedTuple):
+    """`draw(extractor, photo, face, size)` returns a file for each of `columns`, which give the suffixes."""
+
+    columns: dict[str, str]
+    draw: Callable[[Any, Photo, StoredFace, int], list[bytes]]
+    size: int
+    needs_pipeline: bool = True
+
+
+def export_faces(
+    kind: Kind,
+    store: Any,
+    out: str,
+    *,
+    size: int | None = None,
+    where: str | None = None,
+    limit: int | None = None,
+    pipeline: Any = None,
+    model: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> list[str]:
+    """Fill a folder, and list every selected image in its manifest. Calling it again resumes."""
+    opened, size = Store.of(store), kind.size if size is None else size
+    if not 16 <= size <= LARGEST_SIZE:
+        raise UsageError(f"The size must be from 16 to {LARGEST_SIZE} pixels, not {size}.")
+    rows = select(opened, where, limit)
+    rows = rows[opened.status[rows] != Status.ERASED]
+    faces = rows[~np.isnan(opened.read("face_size", rows))]
+    if not len(faces) or not opened.attrs["sources"]:
+        raise DfrError(f"{opened.url} has no located face to export{f' where {where}' if where else ''}.")
+    loaded = pipeline_of(opened, pipeline, model) if kind.needs_pipeline else None
+    job = [list(kind.columns), size, opened.state, hashlib.sha256(rows.tobytes()).hexdigest()]
+    with writer_lock(out) as lock:
+        _claim(out, json.dumps({"dfr_kind": "export", "job": job}).encode())
+        present = set(locations.files_under(out))
+        missing = np.array([row for row in faces if not present.issuperset(_names(kind, row))], int)
+        failures: dict[int, str] = {}
+        needs = [source["root"] for source in opened.attrs["sources"]]
+        with (
+            open_pool(workers, scheduler, seconds=len(missing) * _SECONDS_PER_FACE, needs=needs) as pool,
+            progress(len(faces), "exporting", done=len(faces) - len(missing)) as bar,
+        ):
+            draw = partial(_draw_batch, kind, size)
+            for batch, drawn in pool.map(
+                draw, _batches(opened, missing), setup=lambda: loaded and Extractor(loaded)
+            ):
+                lock.check()
+                for face, files in zip(batch, drawn, strict=True):
+                    if isinstance(files, str):
+                        failures[face.row] = files
+                        continue
+                    for name, data in zip(_names(kind, face.row), files, strict=True):
+                        locations.write_bytes(locations.join(out, name), data, private=False)
+                bar.update(len(batch))
+        if failures:
+            problem = f"Cannot read {count(len(failures), 'photo')}, such as {failures[min(failures)]}."
+            if len(failures) == len(faces):
+                raise DfrError(f"{problem} If the source has moved or changed, run `dfr extract` on it.")
+            logging.getLogger("dfr").warning(problem)
+        files = _write_manifest(kind, opened, out, rows, np.setdiff1d(faces, list(failures)))
+    return [locations.join(out, name) for name in (MANIFEST, *files)]
+
+
+def png(pixels: np.ndarray) -> bytes:
+    """Grey or RGB."""
+    return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
+
+
+def _crop(extractor: None, photo: Photo, face: StoredFace, size: int) -> list[bytes]:
+    step = CROP_SIZE / size
+    resize = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2], [0, 0, 1]])
+    region = surroundings(photo, window_of(Camera.from_vector(face.camera)))
+    return [png(region.warp(five_point_map(face.landmarks) @ resize, (size, size)))]
+
+
+def _texture(extractor: Extractor, photo: Photo, face: StoredFace, size: int) -> list[bytes]:
+    camera = Camera.from_vector(face.camera)
+    lifted = lift(surroundings(photo, window_of(camera)), extractor.model.grid.at(face.shape), camera, size)
+    return [png(lifted.texture), png(lifted.mask * np.uint8(255))]
+
+
+export_crops = partial(export_faces, Kind({"crop": ".png"}, _crop, CROP_SIZE, needs_pipeline=False))
+export_textures = partial(export_faces, Kind({"texture": ".png", "mask": "_mask.png"}, _texture, 200))
+
+
+def _claim(out: str, record: bytes) -> None:
+    location = locations.join(out, RECORD)
+    if not (locations.exists(location) and locations.read_bytes(location) == record):
+        claim_empty_folder(out)
+        locations.write_bytes(location, record, private=False)
+
+
+def _names(kind: Kind, row: int) -> list[str]:
+    return [f"{row // 1000:04}/{row:07}{suffix}" for suffix in kind.columns.values()]
+
+
+def _batches(store: Store, rows: np.ndarray) -> Iterator[list[StoredFace]]:
+    roots = [source["root"] for source in store.attrs["sources"]]
+    for slab in spans(len(rows), _SLAB_ROWS):
+        own = rows[slab]
+        offsets, sizes = (
+            store.read(name, own).tolist() if name in store.documents else [0] * len(own)
+            for name in ("tar_offset", "tar_size")
+        )
+        files = zip(
+            [roots[source] for source in store.read("source_index", own)],
+            store.read("path", own),
+            offsets,
+            sizes,
+            strict=True,
+        )
+        facts = (
+            store.read(name, own)
+            for name in ("content_hash", "landmarks", "camera_parameters", "shape_coefficients")
+        )
+        faces = list(map(StoredFace, own.tolist(), files, *facts))
+        yield from (faces[span] for span in spans(len(faces), _TASK_FACES))
+
+
+def _draw_batch(kind: Kind, size: int, extractor: Any, batch: list[StoredFace]) -> list[list[bytes] | str]:
+    """Each face's files, or why it has none."""
+
+    def draw(face: StoredFace) -> list[bytes] | str:
+        try:
+            data = photos.read_photo(*face.file)
+            if photos.content_hash(data) != face.content_hash:
+                return f"{face.file[1]} (it has changed)"
+            return kind.draw(extractor, Photo(data), face, size)
+        except (OSError, ImageError) as error:
+            return f"{face.file[1]} ({error})"
+
+    return list(map(draw, batch))
+
+
+def _write_manifest(kind: Kind, store: Store, out: str, rows: np.ndarray, drawn: np.ndarray) -> list[str]:
+    """`path` is still the photo's, so that `dfr import` can join by it. Returns the files that it lists."""
+    table = store.table(["subject", "yaw", "pitch", "roll"], rows).rename(
+        columns=lambda name: name if name == "subject" else f"estimated_{name}"
+    )
+    table.insert(0, "path", tidy_paths(photo_locations(store, rows), out))
+    files = pd.DataFrame([_names(kind, row) for row in drawn], drawn, list(kind.columns))
+    locations.write_bytes(locations.join(out, MANIFEST), csv_bytes(table.join(files)), private=False)
+    return files.to_numpy().ravel().tolist()

@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import dfr
+from dfr.errors import DfrError
+from dfr.faces.decode import Photo
+from dfr.features.embedding import five_point_map
+from dfr.pipeline.loading import load_pipeline
+from dfr.pipeline.views import view_face
+from dfr.store.reading import Store
+
+
+def pixels(path):
+    return np.asarray(Image.open(path)).astype(int)
+
+
+def test_textures_and_masks_are_those_of_the_stored_face(rendered_run, tmp_path, cli):
+    assert (
+        "7 files"
+        in cli("export", "textures", rendered_run, "--out", tmp_path / "out", "--limit", 3, "--size", 64).out
+    )
+    store, listed = Store(rendered_run), pd.read_csv(tmp_path / "out" / "manifest.csv").iloc[0]
+    view = view_face(
+        load_pipeline(),
+        Photo(store.photo(0)),
+        store["camera_parameters"][0],
+        store["shape_coefficients"][0],
+        64,
+    )
+    assert np.array_equal(pixels(tmp_path / "out" / listed["texture"]), view.texture)
+    assert np.array_equal(pixels(tmp_path / "out" / listed["mask"]), view.mask * 255)
+
+
+def test_crops_are_aligned_at_any_size(rendered, rendered_run, tmp_path):
+    store = Store(rendered_run)
+    centres = five_point_map(store["landmarks"][0]) @ [[1, 0, -0.5], [0, 1, -0.5], [0, 0, 1]] + [0, 0, 0.5]
+    photo = Image.open(rendered.parent / store["path"][0])
+    expected = photo.transform(
+        (112, 112), Image.Transform.AFFINE, centres.ravel().tolist(), Image.Resampling.BILINEAR
+    )
+    for size in (112, 224):
+        _, crop = dfr.export("crops", store, tmp_path / str(size), limit=1, size=size)
+        assert np.abs(np.asarray(Image.open(crop).resize((112, 112))).astype(int) - expected).mean() < 3
+
+
+def test_an_export_resumes_lists_failures_and_overwrites_nothing(photos, tmp_path, caplog):
+    (photos / "synthetic-001" / "broken.jpg").write_text("no image")
+    store = dfr.extract(photos / "synthetic-001", tmp_path / "store")
+    (photos / "synthetic-001" / store["path"].values[1]).write_text("changed")
+    written = dfr.export("crops", store, tmp_path / "out")
+    assert pd.read_csv(written[0])["crop"].isna().tolist() == [False, True, False, False, False, True]
+    assert "has changed" in caplog.text
+
+    first, second = sorted((tmp_path / "out").glob("*/*.png"))[:2]
+    first.unlink()
+    second.write_text("left as it is")
+    assert dfr.export("crops", store, tmp_path / "out") == written
+    assert pixels(first).shape == (112, 112, 3) and second.read_text() == "left as it is"
+    for out in (tmp_path / "out", photos):
+        with pytest.raises(DfrError, match="holds something else"):
+            dfr.export("crops", store, out, size=64)

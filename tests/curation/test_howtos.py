@@ -1,0 +1,88 @@
+"""Runs the how-tos in docs/ as they are written."""
+
+import io
+import json
+import re
+import runpy
+import shlex
+import shutil
+import tarfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_equal
+from PIL import Image
+
+import dfr
+from dfr.datasets.synthetic import render_people
+from dfr.store.reading import Store
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture
+def follow(tmp_path, monkeypatch, cli):
+    """Runs a page's `sh` blocks, and saves each other block under the name in its first line."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def run(page):
+        printed = []
+        for language, block in re.findall(r"```(\w+)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S):
+            if language != "sh":
+                Path(block.splitlines()[0].removeprefix("# ")).write_text(block, "utf-8")
+                continue
+            for line in block.splitlines():
+                program, *arguments = shlex.split(line.removeprefix("PYTHONPATH=. "), comments=True)
+                printed.append(cli(*arguments) if program == "dfr" else runpy.run_path(*arguments))
+        return printed
+
+    return run
+
+
+def test_curating_shards_and_loose_files(rendered, follow):
+    table = pd.read_csv(rendered)
+    table.loc[2, "subject"] = "synthetic-003"
+    Path("shards").mkdir()
+    with tarfile.open("shards/000.tar", "w") as shard:
+        for row, (path, subject) in enumerate(table[["path", "subject"]].values[:20]):
+            labels = json.dumps({"subject": subject, "consent": f"form {row}"}).encode()
+            for suffix, data in (("jpg", (rendered.parent / path).read_bytes()), ("json", labels)):
+                member = tarfile.TarInfo(f"{row:03}.{suffix}")
+                member.size = len(data)
+                shard.addfile(member, io.BytesIO(data))
+    for subject in ("synthetic-005", "synthetic-006"):
+        shutil.copytree(rendered.parent / subject, f"loose/{subject}")
+    Image.open(rendered.parent / table["path"][27]).resize((200, 200)).save("loose/synthetic-006/small.jpg")
+
+    follow("howto-curate.md")
+
+    errors = dfr.open_audit("curation").label_errors
+    assert errors.iloc[0][["path", "suggestion"]].tolist() == ["000.tar/002.jpg", "synthetic-001"]
+    assert pd.read_csv("clean.dropped.csv")[["path", "audit_reason"]].values.tolist() == [
+        ["loose/synthetic-006/small.jpg", "duplicate"]
+    ]
+    clean = pd.read_csv("clean.csv").set_index("path")
+    assert len(clean) == 30 and clean["consent"]["shards/000.tar/002.jpg"] == "form 2"
+    before, after = Store("curation"), Store("clean")
+    assert after.table(["subject"]).value_counts().tolist() == [5] * 6
+    old, new = (store["path"].tolist().index("000.tar/002.jpg") for store in (before, after))
+    assert after.photo(new) == before.photo(old)
+    assert_equal(after.signatures([new]), before.signatures([old]))
+
+
+def test_a_table_with_ones_own_descriptor_and_embedding(follow):
+    rendered = render_people("rendered", people=4)
+    for path, subject, yaw in pd.read_csv(rendered)[["path", "subject", "yaw"]].values:
+        Path("photos", subject[-3:]).mkdir(parents=True, exist_ok=True)
+        Path("rendered", path).rename(f"photos/{subject[-3:]}/{yaw}.jpg")
+
+    follow("howto-own-method.md")
+
+    table = pd.read_csv("table/comparison.csv", index_col=0)
+    assert table.index.tolist() == ["default", "prfs-lbp", "edges", "pixels"]
+    assert {"-90", "15", "90"} <= set(table) and "45" not in table  # enrolled views are no probes
+    assert table[["-15", "15"]].to_numpy().mean() > 0.8
+    assert_equal(Store("pixels.zarr")["yaw"], Store("default.zarr")["yaw"])
+    assert Path("table/comparison.tex").exists()
