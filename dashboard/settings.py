@@ -18,7 +18,9 @@ def evaluation(run: Explorer) -> Evaluation:
     if result.protocol:
         with st.sidebar:
             protocol = url.choice("Protocol", "protocol", run.protocols(), result.protocol, resets=SELECTION)
-            result = run.evaluation(protocol)
+            if protocol != result.protocol:
+                with st.spinner("Scoring"):
+                    result = run.evaluation(protocol)
             options = {} if result.trials.is_histogram else pose_options(result)
             rates = sorted({*RATES, result.options.fmr}, reverse=True)
             options["fmr"] = url.choice(

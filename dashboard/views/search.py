@@ -8,7 +8,7 @@ from dfr.verbs.explore import Explorer
 
 
 def show(run: Explorer) -> None:
-    upload = st.file_uploader("A photo. It stays in this server's memory, and is never saved.")
+    upload = st.file_uploader("A photo. It goes only to this server, and is not kept.")
     every = url.bound(st.toggle, "Every face of a group photo", "every", url.text("every") == "True")
     if upload is None:
         return

@@ -24,7 +24,11 @@ class Scale(NamedTuple):
         rng = np.random.default_rng(0)
         ours, theirs = (np.sort(rng.permutation(np.unique(r))[:_SAMPLE_SIDE]) for r in (probes, references))
         scores = score_tile(run.store.scoring, run.signatures(ours), run.signatures(theirs))
-        scores = scores[np.isfinite(scores) & (ours[:, None] != theirs)]
+        return cls.of_scores(scores[ours[:, None] != theirs])
+
+    @classmethod
+    def of_scores(cls, scores: np.ndarray) -> "Scale":
+        scores = scores[np.isfinite(scores)]
         low, middle, high = np.percentile(scores, [25, 50, 75]) if len(scores) else np.zeros(3)
         return cls(float(middle), float(high - low) / 1.349 or 1.0)  # a normal's quartiles are 1.349 σ apart
 

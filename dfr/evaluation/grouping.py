@@ -38,9 +38,9 @@ class Grouping:
             "gallery_yaw",
             *self._images.options.by,
         ):
-            raise UsageError(f"these scores were gathered in histograms; evaluate again by {name!r}")
+            raise UsageError(f"These scores were gathered in histograms; evaluate again by {name!r}.")
         if name in COLUMNS:
-            raise UsageError(f"{name!r} is also a column of the results; ask for 'probe_{name}'")
+            raise UsageError(f"{name!r} is also a column of the results; ask for 'probe_{name}'.")
         if name in self._images.table:
             return "probe", name
         if name.startswith("gallery_"):

@@ -131,7 +131,7 @@ class Images:
 
     def _values(self, name: str) -> tuple[np.ndarray, pd.DataFrame]:
         if name not in self.table:
-            raise UsageError(f"there is no column {name!r}; choose from {', '.join(self.table.columns)}")
+            raise UsageError(f"There is no column {name!r}; choose from {', '.join(self.table.columns)}.")
         values = self.table[name].where(self.selected) if not self.selected.all() else self.table[name]
         if pd.api.types.is_float_dtype(self.table[name]) and values.nunique() > _MOST_NUMBERS:
             values = pd.qcut(values, 5, duplicates="drop").cat.rename_categories(str)
@@ -139,5 +139,7 @@ class Images:
             values = values.map({status.value: status.name.lower() for status in Status})
         number, names = pd.factorize(values, sort=True, use_na_sentinel=False)
         if len(names) > MOST_GROUPS:
-            raise UsageError(f"{name!r} has {len(names):,} values, and at most {MOST_GROUPS:,} can be listed")
+            raise UsageError(
+                f"{name!r} has {len(names):,} values, and at most {MOST_GROUPS:,} can be listed."
+            )
         return number, pd.DataFrame({name: np.asarray(names)})

@@ -30,7 +30,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.pose not in get_args(Pose):
-            raise UsageError(f"pose is {self.pose!r}; choose from {', '.join(get_args(Pose))}")
+            raise UsageError(f"The pose is {self.pose!r}; choose from {', '.join(get_args(Pose))}.")
         for name in ("yaw_edges", "pitch_edges"):
             edges = np.asarray(getattr(self, name), float)
             if (
@@ -38,15 +38,15 @@ class Options:
                 or not np.isfinite(edges).all()
                 or min(np.diff(edges)) <= 0
             ):
-                raise UsageError(f"{name} must be 2 to {MOST_BINS + 1} rising angles, such as -45,-15,15,45")
+                raise UsageError(f"{name} must be 2 to {MOST_BINS + 1} rising angles, such as -45,-15,15,45.")
             object.__setattr__(self, name, tuple(edges.tolist()))
         for name in ("fmr", "fpir"):
             if not 0 < getattr(self, name) < 1:
                 raise UsageError(
-                    f"{name} is {getattr(self, name)}; give a share between 0 and 1, such as 0.01"
+                    f"{name} is {getattr(self, name)}; give a share between 0 and 1, such as 0.01."
                 )
         if self.threshold is not None and not np.isfinite(self.threshold):
-            raise UsageError(f"threshold is {self.threshold}; give a finite score")
+            raise UsageError(f"The threshold is {self.threshold}; give a finite score.")
         object.__setattr__(self, "by", (self.by,) if isinstance(self.by, str) else tuple(self.by))
 
 
@@ -63,7 +63,7 @@ def pose_columns(images: pd.DataFrame, present: np.ndarray, pose: Pose) -> dict[
         return bool(known.any() and (pose == "labelled" or known.all()))
 
     if pose == "labelled" and not labelled("yaw"):
-        raise UsageError("these images have no pose labels; use the estimated pose, or a manifest with yaw")
+        raise UsageError("These images have no pose labels; use the estimated pose, or a manifest with yaw.")
     return {angle: f"label_{angle}" if labelled(angle) else angle for angle in ("yaw", "pitch")}
 
 

@@ -70,7 +70,7 @@ class Evaluation:
     @property
     def searches(self) -> pd.DataFrame:
         if self.trials.searches is None:
-            raise UsageError(f"the {self.protocol} protocol has no gallery, and so no identification rates")
+            raise UsageError(f"The {self.protocol} protocol has no gallery, and so no identification rates.")
         return self.trials.searches
 
     @property
@@ -198,7 +198,7 @@ class Evaluation:
         A pose names the bin that it lies in. Without `named`, images are row numbers only.
         """
         if self.trials.is_histogram:
-            raise UsageError("these scores were gathered in histograms, which keep no single pairs")
+            raise UsageError("These scores were gathered in histograms, which keep no single pairs.")
         metric = metric or self.main_metric
         table, wrong = self._judged(metric, threshold)
         for name, value in (group or {}).items():
@@ -297,7 +297,7 @@ class Evaluation:
         """The trials of a rate, and which of them went wrong."""
         if metric not in self.available:
             raise UsageError(
-                f"{self.trials.protocol} has no {metric!r}; choose from {', '.join(self.available)}"
+                f"{self.trials.protocol} has no {metric!r}; choose from {', '.join(self.available)}."
             )
         cut = self._threshold(threshold)
         if metric == "fpir":

@@ -1,0 +1,164 @@
+"""Time every dashboard page in Chromium on a large store, and watch the server's memory.
+
+    python benchmarks/dashboard.py FOLDER [--images 1000000] [--people 2000]
+
+The store has the default pipeline's shape and calibration, and distinct random signatures. Its rows
+cycle through rendered photos. FOLDER is made on the first call (3 GB for a million) and then reused.
+"""
+
+import argparse
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import psutil
+from playwright.sync_api import Page, sync_playwright
+
+import dfr
+from dfr.matching.scoring import Patches
+from dfr.status import Status
+from dfr.store.arrays import write_store
+from dfr.store.reading import Store
+
+CHROMIUM_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+]
+READING_SECONDS = 5  # that a user spends on the first page
+
+
+class Lazy:
+    """An array whose slices are made when they are asked for."""
+
+    def __init__(self, length: int, make: Callable[[np.ndarray], np.ndarray]) -> None:
+        self._length, self._make = length, make
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self._make(np.arange(*rows.indices(self._length)))
+
+
+def build(folder: Path, images: int, people: int) -> None:
+    dfr.demo(folder / "demo")
+    demo, rng = Store(folder / "demo"), np.random.default_rng(0)
+    like = np.resize(np.flatnonzero(demo.status == Status.OK), images)
+    person = np.arange(images) * people // images
+    table = demo.table(["path", "content_hash", "yaw", "pitch", "roll", "label_yaw", "synthetic"]).iloc[like]
+    table = table.assign(
+        subject=np.char.add("person-", person.astype(str)),
+        yaw=table["yaw"] + rng.normal(0, 3, images),
+        pitch=rng.normal(0, 12, images),
+        status=np.where(rng.random(images) < 0.01, Status.NO_FACE, Status.OK),
+    )
+    likeness = (0.7 - 0.6 * np.abs(table["label_yaw"].to_numpy()) / 90).astype(np.float32)
+
+    def cycled(name: str) -> Lazy:
+        values = demo.read(name)
+        return Lazy(images, lambda rows: values[like[rows]])
+
+    def vectors(shape: tuple[int, int]) -> Lazy:
+        own = rng.integers(-63, 64, (people, *shape), np.int8)
+
+        def make(rows: np.ndarray) -> np.ndarray:
+            noise = rng.integers(-64, 64, (len(rows), *shape), np.int8)
+            return noise + (own[person[rows]] * likeness[rows, None, None]).astype(np.int8)
+
+        return Lazy(images, make)
+
+    signatures = {
+        part.name: Patches(vectors((part.patches, part.length)), cycled(f"signature_{part.name}_weight"))
+        for part in demo.scoring.parts
+    }
+    write_store(
+        folder / "run/signatures.zarr",
+        table,
+        signatures,
+        scoring=demo.scoring,
+        fingerprint=demo.attrs["fingerprint"],
+        pipeline=demo.attrs["pipeline"],
+        source=folder / "demo/photos",
+        faces={
+            name: cycled(name) for name in ("box", "landmarks", "camera_parameters", "shape_coefficients")
+        },
+    )
+
+
+def tour(page: Page, address: str, photo: Path, measure: Callable[..., None]) -> None:
+    def follow(name: str) -> Callable[[], None]:
+        return page.get_by_role("link", name=name).first.click
+
+    def mark(selector: str, number: int) -> Callable[[], None]:
+        return lambda: page.locator(selector).nth(number).click(force=True)
+
+    def pick(label: str, option: str) -> Callable[[], None]:
+        page.get_by_test_id("stSelectbox").filter(has=page.get_by_text(label, exact=True)).get_by_role(
+            "combobox"
+        ).click()
+        return page.get_by_role("option", name=option, exact=True).click
+
+    measure("first page", lambda: page.goto(address), "figure img")
+    time.sleep(READING_SECONDS)
+    measure("accuracy per pose", follow("Accuracy per pose"), ".barlayer .point")
+    measure("a bin's errors", mark(".barlayer .point path", 1), "figure img")
+    measure("one pair", follow("Why this score"), "text=Probe, lifted")
+    measure("one face", follow("Open the probe"), "text=Nearest neighbours")
+    measure("verification", follow("Verification"), "text=Open-set search")
+    measure("another threshold", lambda: page.get_by_role("slider").press("Home"), "text=100.0%")
+    measure("matrix", follow("Similarity matrix"), ".heatmaplayer image")
+    measure("matrix, zoomed", mark(".scatterlayer .point", 500), "button:has-text('Zoom out'):enabled")
+    measure("matrix by pose", pick("Ordered by", "pose"), "button:has-text('Zoom out'):disabled")
+    follow("Accuracy per pose")()
+    page.wait_for_selector("text=Probe and gallery yaw")
+    measure("accuracy by estimated pose", pick("Pose", "estimated"), "text=Yaw (estimated)")
+    measure("false matches per pose", pick("Metric", "FMR"), ".ytitle:has-text('FMR')")
+    measure("EER per pose", pick("Metric", "EER"), ".ytitle:has-text('EER')")
+    measure("search page", follow("Search"), "text=Every face")
+    measure("search", lambda: page.locator("input[type=file]").set_input_files(photo), "text=Searched")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--images", type=int, default=1_000_000)
+    parser.add_argument("--people", type=int, default=2000)
+    args = parser.parse_args()
+    run = args.folder / "run"
+    if not run.exists():
+        build(args.folder, args.images, args.people)
+    if not (run / "report.json").exists():
+        started = time.process_time()
+        dfr.evaluate(run, out=run)
+        print(f"evaluating: {time.process_time() - started:.0f} s of CPU")
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=CHROMIUM_FLAGS)
+        page = browser.new_page(viewport={"width": 1440, "height": 1200})
+        page.set_default_timeout(300_000)
+        started = time.perf_counter()
+        with dfr.dashboard(run, port=0) as dashboard:
+            print(f"starting the server: {time.perf_counter() - started:.1f} s")
+            print(f"{'':28}  wall s  server CPU s    MB")
+            server = psutil.Process(dashboard.process.pid)
+
+            def measure(name: str, act: Callable[[], object], shown: str) -> None:
+                wall, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
+                act()
+                page.wait_for_selector(shown)
+                page.wait_for_selector("[data-test-script-state=notRunning]")
+                wall, cpu = time.perf_counter() - wall, sum(server.cpu_times()[:2]) - cpu
+                print(f"{name:28}{wall:8.2f}{cpu:14.2f}{server.memory_info().rss / 1e6:6.0f}", flush=True)
+                time.sleep(1)
+
+            tour(page, dashboard.url, next((args.folder / "demo/photos").glob("*/06*.jpg")), measure)
+            if (status := Path(f"/proc/{server.pid}/status")).exists():
+                print("peak memory:", status.read_text().split("VmHWM:")[1].splitlines()[0].strip())
+
+
+if __name__ == "__main__":
+    main()
