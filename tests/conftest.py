@@ -55,3 +55,18 @@ def cli(capsys):
         return printed
 
     return call
+
+
+@pytest.fixture
+def extracted(monkeypatch):
+    """Grows by one for each photo that the extractor is given in this process."""
+    from dfr.pipeline.extractor import Extractor
+
+    photos, extract = [], Extractor.extract
+
+    def counting(self, photo, hints):
+        photos.append(hints)
+        return extract(self, photo, hints)
+
+    monkeypatch.setattr(Extractor, "extract", counting)
+    return photos

@@ -29,6 +29,13 @@ def add_extraction(parser: ArgumentParser, out: str, about_out: str) -> None:
         parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=meaning)
 
 
+def prepare_extraction(args: Namespace) -> None:
+    from dfr.jobs.pool import prepare_workers
+
+    if not args.scheduler:
+        prepare_workers("dfr.jobs.batches", "dfr.pipeline.extractor")
+
+
 def extraction_arguments(args: Namespace) -> dict[str, Any]:
     names = ("source", "out", "pattern", "pipeline", "model", "where", "limit", "workers", "scheduler")
     return options.pick(args, *names, *_FLAGS)

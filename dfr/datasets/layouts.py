@@ -133,8 +133,9 @@ def _cfp(root: str, table: pd.DataFrame) -> Labelled:
 
 def _without_protocol(table: pd.DataFrame, depth: int) -> Labelled:
     """Anyone's folder may be named as a dataset is. Its odd files still belong to their folder's person."""
-    parts = [path.split("/") for path in table.path]
-    beside = [path[-depth] if len(path) >= depth else path[0] if len(path) > 1 else "" for path in parts]
+    level = table.path[table.subject != ""].iloc[0].count("/") + 1 - depth
+    folders = (path.split("/")[:-1] for path in table.path)
+    beside = [names[level] if len(names) > level else "" for names in folders]
     return Labelled("folder", table.assign(subject=table.subject.where(table.subject != "", beside)))
 
 

@@ -10,6 +10,7 @@ from dfr.datasets import folders, layouts, manifests, photos
 from dfr.datasets.tables import composed, numbers, typed
 from dfr.errors import DfrError, UsageError
 from dfr.faces.decode import START_BYTES, image_format
+from dfr.words import count, printable
 
 log = logging.getLogger("dfr")
 
@@ -76,11 +77,12 @@ def _from_listing(url: str, root: str, listing: folders.Listing, pattern: str | 
     table = labelled.table
     unlabelled = table.path[table.subject == ""]
     if 0 < len(unlabelled) < len(table):
-        log.warning("No subject for %s of the images, such as %s.", len(unlabelled), unlabelled.iloc[0])
-    if listing.others and labelled.layout in ("folder", "pattern"):
-        log.info(
-            "Passed over %s files that are not images, such as %s.", len(listing.others), listing.others[0]
+        log.warning(
+            "No subject for %s, such as %s.", count(len(unlabelled), "image"), printable(unlabelled.iloc[0])
         )
+    if listing.others and labelled.layout in ("folder", "pattern"):
+        others = count(len(listing.others), "other file")
+        log.info("Passed over %s beside the images, such as %s.", others, printable(listing.others[0]))
     table = table.set_axis(table.path)  # so that an error names the file
     table.attrs["url"] = url
     return Source(

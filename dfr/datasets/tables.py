@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dfr import locations
+from dfr.datasets.spreadsheets import restored
 from dfr.errors import DfrError
 
 _SEPARATORS = ",;\t|"
@@ -35,7 +36,7 @@ def read_table(
         raise DfrError(f"{url} has two columns named {table.columns[table.columns.duplicated()][0]!r}.")
     if not set(required) <= set(names):
         raise _no_header(url, required, ", ".join(names))
-    table = table.apply(lambda column: column.fillna("").str.strip()) if len(table) else table
+    table = table.apply(lambda column: restored(column.fillna("").str.strip())) if len(table) else table
     filled = table != ""
     table = table.loc[filled.any(axis=1), filled.any().to_numpy() | [bool(name) for name in names]]
     table.attrs["url"] = url

@@ -113,6 +113,10 @@ class Photo:
             raise ImageError(Status.DAMAGED_IMAGE, str(error).strip()) from error
 
 
+def file_too_large() -> ImageError:
+    return ImageError(Status.TOO_LARGE, f"the file has more than {MAX_FILE_BYTES >> 20} MiB")
+
+
 def _too_large() -> ImageError:
     return ImageError(Status.TOO_LARGE, f"more than {MAX_PIXELS // 10**6} megapixels")
 

@@ -13,7 +13,7 @@ from dfr.datasets import photos
 from dfr.datasets.hints import hint_stamp, parse_hints
 from dfr.datasets.shards import Sample, read_shard
 from dfr.errors import DfrError
-from dfr.faces.decode import MAX_FILE_BYTES, Photo
+from dfr.faces.decode import MAX_FILE_BYTES, Photo, file_too_large
 from dfr.matching.scoring import Scoring
 from dfr.status import ImageError, Status
 from dfr.store import schema
@@ -87,7 +87,7 @@ class BatchExtractor:
                 box, landmarks = sample.labels.get("box", ""), sample.labels.get("landmarks", "")
                 known = shard.known.get((sample.path, hint_stamp(box, landmarks)), "")
                 item = Item(shard.root, sample.path, box, landmarks, known)
-                yield Loaded(item, shard.stamp, _too_large() if sample.data is None else sample.data)
+                yield Loaded(item, shard.stamp, sample.error or sample.data or b"")
 
         return samples, self._extract(load())
 
@@ -147,10 +147,6 @@ def crashed_batch(scoring: Scoring, item: Item) -> Batch:
     return _batch(scoring, [row], 0.0)
 
 
-def _too_large() -> ImageError:
-    return ImageError(Status.TOO_LARGE, f"the file has more than {MAX_FILE_BYTES >> 20} MiB")
-
-
 def _load(item: Item) -> Loaded:
     file_stamp = 0
     try:
@@ -158,7 +154,7 @@ def _load(item: Item) -> Loaded:
         file = photos.shard_of(item.path) if item.tar_offset else item.path
         size, file_stamp = photos.size_and_stamp(photos.locate(item.root, file))
         if (item.tar_size if item.tar_offset else size) > MAX_FILE_BYTES:
-            return Loaded(item, file_stamp, _too_large())
+            return Loaded(item, file_stamp, file_too_large())
         return Loaded(
             item, file_stamp, photos.read_photo(item.root, item.path, item.tar_offset, item.tar_size)
         )

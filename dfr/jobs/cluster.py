@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import dask
-from distributed import Client, KilledWorker, LocalCluster, WorkerPlugin
+from distributed import Client, KilledWorker, LocalCluster, Status, WorkerPlugin
 
 from dfr import __version__
 from dfr.errors import DfrError
@@ -59,7 +59,9 @@ class _Setup(WorkerPlugin):
         _register(self.name, self._pickled)
 
     def teardown(self, worker: Any) -> None:
-        _unregister(self.name)
+        # A worker that is closing may still start a task.
+        if worker.status not in (Status.closing, Status.closed):
+            _unregister(self.name)
 
 
 _register, _unregister = worker.register, worker.unregister
@@ -146,6 +148,8 @@ def _local_client(size: int) -> Iterator[Client]:
             dashboard_address=f"{_LOOPBACK}:0",
             worker_dashboard_address=f"{_LOOPBACK}:0",
             scheduler_kwargs={"dashboard": False},
+            # Other users of this machine can reach loopback too, and whoever connects can run code.
+            security=True,
             memory_limit=0,
             silence_logs=logging.CRITICAL,
         ) as cluster,

@@ -14,7 +14,7 @@ from dfr.jobs import extract
 from dfr.jobs.batches import BatchExtractor
 from dfr.jobs.extract_shards import ShardPlan, extract_shards, plan_shards
 from dfr.jobs.placing import place_sources
-from dfr.jobs.planning import Choices, Plan, plan_files, settle_vanished
+from dfr.jobs.planning import Choices, Plan, plan_files, select_files, settle_vanished
 from dfr.jobs.pool import open_pool
 from dfr.jobs.progress import progress
 from dfr.jobs.recording import Recorder
@@ -23,7 +23,7 @@ from dfr.status import Status
 from dfr.store import schema
 from dfr.store.damage import repair
 from dfr.store.lock import writer_lock
-from dfr.store.output import claim, kind_of
+from dfr.store.output import claim, kind_of, refuse_if_taken
 from dfr.store.reading import Store
 from dfr.store.writing import Writer, create_store
 from dfr.words import count
@@ -32,8 +32,11 @@ log = logging.getLogger("dfr")
 
 
 def extract_store(sources: Sequence[Any], url: str, pipeline: Any, model: Any, choices: Choices) -> None:
+    if kind_of(url) != schema.SIGNATURES:
+        refuse_if_taken(url)
     with writer_lock(url) as lock:
         listed = [read_source(source, choices.pattern) for source in sources]
+        select_files(listed, choices)  # a mistake here must not leave an empty store
         before = Store(url, salvage=True) if kind_of(url) == schema.SIGNATURES else None
         loaded = _choose_pipeline(before, pipeline, model, choices)
         described = {name: getattr(loaded, name) for name in ("name", "settings", "origin", "trained_on")}

@@ -89,15 +89,23 @@ def _distinct(paths: Any) -> pd.Index:
     return pd.Index([f"{path}\0{turn}" if turn else path for path, turn in turns.items()], dtype=object)
 
 
+def select_files(sources: list[Source], choices: Choices) -> np.ndarray:
+    """Which of the sources' loose files the choices cover."""
+    selected = np.zeros(sum(len(source.table) for source in sources), bool)
+    if choices.where is None and choices.limit is None:
+        return ~selected
+    if len(selected):
+        selected[select(stacked([source.table for source in sources]), choices.where, choices.limit)] = True
+    if not selected.any() and not any(source.shards for source in sources):
+        raise DfrError(f"No image of the source satisfies {choices.where!r}.")
+    return selected
+
+
 def plan_files(writer: Writer, sources: dict[int, Source], choices: Choices) -> Plan:
     """Enter the sources' loose files. `sources` is keyed by `source_index`."""
     table = stacked([source.table for source in sources.values()])
     origins = np.repeat(list(sources), [len(source.table) for source in sources.values()])
-    selected = np.zeros(len(table), bool)
-    if len(table):
-        selected[select(table, choices.where, choices.limit)] = True
-    if not selected.any() and not any(source.shards for source in sources.values()):
-        raise DfrError(f"No image of the source satisfies {choices.where!r}.")
+    selected = select_files(list(sources.values()), choices)
 
     paths, indexes = writer.read("path"), writer.read("source_index")
     loose = (paths != "") & ~in_shards(writer) & np.isin(indexes, list(sources))

@@ -31,6 +31,12 @@ def allow_processes() -> None:
     _processes_allowed = True
 
 
+def prepare_workers(*modules: str) -> None:
+    """Begin to import `modules` for local worker processes, if this job could have any."""
+    if _processes_allowed:
+        worker.process_context(*modules)
+
+
 class Pool(ABC):
     """`size` is how many tasks run at once."""
 
@@ -93,8 +99,6 @@ class _Threads(Pool):
 
     @contextmanager
     def _submitter(self, function: Callable, setup: Callable) -> Iterator[Submit]:
-        from threadpoolctl import threadpool_limits
-
         local = threading.local()
 
         def call(task: Any) -> Any:
@@ -102,7 +106,7 @@ class _Threads(Pool):
                 local.context = setup()
             return function(local.context, task)
 
-        with threadpool_limits(1), ThreadPoolExecutor(self.size) as threads:
+        with worker.one_blas_thread(), ThreadPoolExecutor(self.size) as threads:
             yield lambda task: threads.submit(call, task)
 
 

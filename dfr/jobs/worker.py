@@ -8,14 +8,24 @@ import sys
 import threading
 import uuid
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any
 
 _jobs: dict[str, tuple[bytes, threading.local]] = {}
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_pinning = ExitStack()
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 def nothing() -> None:
     """The set-up of a job that needs none."""
+
+
+def one_blas_thread() -> Any:
+    """A context. With more threads, sums are rounded in another order, and signatures differ."""
+    import scipy.linalg  # noqa: F401 (its own BLAS must be loaded to be limited)
+    from threadpoolctl import threadpool_limits
+
+    return threadpool_limits(1)
 
 
 def pack(setup: Callable[[], Any]) -> tuple[str, bytes]:
@@ -25,11 +35,15 @@ def pack(setup: Callable[[], Any]) -> tuple[str, bytes]:
 
 
 def register(key: str, pickled: bytes) -> None:
+    if not _jobs:
+        _pinning.enter_context(one_blas_thread())
     _jobs[key] = pickled, threading.local()
 
 
 def unregister(key: str) -> None:
     _jobs.pop(key, None)
+    if not _jobs:
+        _pinning.close()
 
 
 def call(key: str, function: Callable[[Any, Any], Any], task: Any) -> Any:
@@ -57,6 +71,13 @@ def start_method() -> str:
     return "forkserver" if sys.platform == "linux" else "spawn"
 
 
-def process_context() -> Any:
-    os.environ.update(ONE_THREAD)
+def process_context(*modules: str) -> Any:
+    """On Linux, workers are forked from one server, which imports `modules` while the driver gets ready."""
+    # Without a safe path, the server would import from the working directory.
+    os.environ.update(_ONE_THREAD, PYTHONSAFEPATH="1")
+    if start_method() == "forkserver":
+        from multiprocessing import forkserver
+
+        multiprocessing.set_forkserver_preload([*modules, "dfr.jobs.preload"])
+        forkserver.ensure_running()
     return multiprocessing.get_context(start_method())

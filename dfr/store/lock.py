@@ -18,6 +18,7 @@ import psutil
 from dfr import locations
 from dfr.errors import DfrError
 
+SUFFIX = ".dfr.lock"
 LEASE_SECONDS = 60.0
 
 
@@ -39,7 +40,7 @@ def writer_lock(url: str) -> Iterator[Lock]:
         raise DfrError(f"dfr cannot lock {url} against a second writer. Write to a disk or to S3.")
     else:
         Path(url).parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(f"{url}.lock", timeout=0)
+        lock = filelock.FileLock(lock_location(url), timeout=0)
         try:
             lock.acquire()
         except filelock.Timeout:
@@ -48,6 +49,13 @@ def writer_lock(url: str) -> Iterator[Lock]:
             yield Lock()
         finally:
             lock.release()
+
+
+def lock_location(url: str) -> str:
+    folder = locations.parent(url)
+    if folder.endswith(":/"):
+        raise DfrError(f"Name a folder inside the bucket, such as {url}/run.")
+    return locations.join(folder, f".{Path(url).name}{SUFFIX}")
 
 
 def _taken(url: str, more: str = "") -> DfrError:
@@ -65,7 +73,7 @@ class _Lease(Lock):
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self._s3, self._path = locations.filesystem(f"{url}.lock")
+        self._s3, self._path = locations.filesystem(lock_location(url))
         self._bucket, self._key, _ = self._s3.split_path(self._path)
         self._released = threading.Event()
         self._acquire()

@@ -12,6 +12,7 @@ from zarr.storage import FsspecStore, LocalStore, WrapperStore
 from dfr import locations
 from dfr.datasets.folders import is_clutter
 from dfr.errors import DfrError
+from dfr.store import lock
 
 DOCUMENT = "zarr.json"
 KIND = "dfr_kind"
@@ -35,8 +36,11 @@ class _StrictStore(WrapperStore):
 def zarr_store(url: str, *, strict: bool = True) -> ZarrStore:
     store: ZarrStore
     if locations.is_remote(url):
-        locations.filesystem(url)  # names the package to install, if one is lacking
-        store = FsspecStore.from_url(url, storage_options={"use_listings_cache": False})
+        from fsspec.implementations.asyn_wrapper import AsyncFileSystemWrapper
+
+        # Left to itself, Zarr opens a session per store and never closes it.
+        system, path = locations.filesystem(url)
+        store = FsspecStore(AsyncFileSystemWrapper(system, asynchronous=True), path=path)
     else:
         store = LocalStore(url)
     return _StrictStore(store) if strict else store
@@ -80,7 +84,7 @@ def kind_of(url: str) -> str | None:
 
 def contents(url: str) -> list[str]:
     """What a folder holds, apart from clutter and what a killed writer leaves."""
-    leftovers = (locations.PARTIAL, ".zarr.lock")
+    leftovers = (locations.PARTIAL, lock.SUFFIX)
     return [name for name in locations.children(url) if not (is_clutter(name) or name.endswith(leftovers))]
 
 
@@ -92,10 +96,14 @@ def claim(url: str, kind: str, *, shared: bool = False) -> bool:
     return False
 
 
-def claim_empty_folder(url: str, *, shared: bool = False) -> None:
-    """Create a folder that only its owner can enter, unless `shared`."""
+def refuse_if_taken(url: str) -> None:
     if contents(url) or (locations.exists(url) and not locations.is_folder(url)):
         raise DfrError(f"{url} holds something else, which dfr will not overwrite. Choose another output.")
+
+
+def claim_empty_folder(url: str, *, shared: bool = False) -> None:
+    """Create a folder that only its owner can enter, unless `shared`."""
+    refuse_if_taken(url)
     if not locations.is_remote(url):
         Path(url).mkdir(parents=True, exist_ok=True)
         if not shared:

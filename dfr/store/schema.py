@@ -86,7 +86,7 @@ def array_document(sizes: dict[str, int], chunks: list[int], dtype: str, attrs: 
             {"name": "vlen-utf8", "configuration": {}}
             if text
             else {"name": "bytes", "configuration": {"endian": "little"}},
-            {"name": "zstd", "configuration": {"level": 1, "checksum": False}},
+            {"name": "zstd", "configuration": {"level": 1 if text else -1, "checksum": False}},
             {"name": "crc32c"},
         ],
         "attributes": attrs,

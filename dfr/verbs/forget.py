@@ -2,12 +2,14 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from dfr import locations
+from dfr.curation.folder import erase_in_audit, is_audit_of
 from dfr.datasets import photos
 from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
@@ -26,8 +28,8 @@ from dfr.words import count, printable
 
 _OUT_OF_REACH = (
     "the photos themselves, and manifests that list them",
-    "exports, audits, backups and other copies",
-    "results and reports elsewhere (name them with --also)",
+    "exports, backups and other copies",
+    "results, audits and reports elsewhere (name them with --also)",
     "models fitted on these photos",
     "earlier versions of objects on S3, and snapshots of a disk",
 )
@@ -56,6 +58,15 @@ class Erasure:
         return "\n".join(map(printable, lines))
 
 
+class _Outputs(NamedTuple):
+    """What was made from a store. `others` lie in its run's folder, but are not dfr's to edit."""
+
+    results: list[str]
+    audits: list[str]
+    reports: list[str]
+    others: list[str]
+
+
 def forget(
     store: Location,
     *,
@@ -68,14 +79,14 @@ def forget(
     """Erase people, or single images, from a store and from the results and reports beside it.
 
     Rows are blanked in place. Later extractions pass over the same files, their renamed copies, and
-    any new photo of an erased subject. `also` names match results and report folders elsewhere.
+    any new photo of an erased subject. `also` names match results, audits and reports elsewhere.
     """
     subjects = [unicodedata.normalize("NFC", photos.escape(name)) for name in _listed(subject)]
     paths = [photos.escape(name) for name in _listed(path)]
     if not (subjects or paths or where) or "" in (*subjects, *paths):
         raise UsageError("Say what to forget: a subject, an image's path, or a condition.")
     url = Store(store, salvage=True).url
-    results, reports, others = _outputs(url, [locations.absolute(place) for place in _listed(also)])
+    outputs = _outputs(url, [locations.absolute(place) for place in _listed(also)])
     with writer_lock(url) as lock:
         # A writer may finish what a killed one began, which a dry run must not.
         opened = Store(url) if dry_run else Writer(url, lock)
@@ -86,17 +97,24 @@ def forget(
             rows.tolist(),
             opened.read("path", rows).tolist(),
             opened.read("path", np.setdiff1d(rows, asked)).tolist(),
-            [url, *results, *(locations.join(folder, saved.REPORT_HTML) for folder in reports)],
-            [*_OUT_OF_REACH, *others],
+            [
+                url,
+                *outputs.results,
+                *outputs.audits,
+                *(f"{at}/{saved.REPORT_HTML}" for at in outputs.reports),
+            ],
+            [*_OUT_OF_REACH, *outputs.others],
         )
         if isinstance(opened, Writer):
             state_before = opened.state
             _erase(opened, rows, subjects, hashes)
             # Every erased row, so that the same command finishes one that was interrupted.
             erased = np.flatnonzero(opened.status == Status.ERASED)
-            for result in results:
+            for result in outputs.results:
                 matches.erase_rows(result, url, erased, state_before=state_before)
-            for folder in reports:
+            for audit in outputs.audits:
+                erase_in_audit(audit, Store(url), state_before=state_before)
+            for folder in outputs.reports:
                 refresh_reports(folder)
     return erasure
 
@@ -105,23 +123,31 @@ def _listed(values: Location | Iterable[Location]) -> list[str]:
     return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]
 
 
-def _outputs(url: str, also: list[str]) -> tuple[list[str], list[str], list[str]]:
-    """The store's match results, its report folders, and the other things in its run's folder."""
+def _outputs(url: str, also: list[str]) -> _Outputs:
     folder, store = locations.parent(url), Store(url, salvage=True)
     is_run = url == locations.join(folder, schema.RUN_STORE)
-    beside = [locations.join(folder, name) for name in contents(folder) if is_run or name.endswith(".zarr")]
-    results = [
-        place
-        for place in dict.fromkeys([*beside, *also])
-        if place != url
-        and kind_of(place) == matches.MATCHES
-        and any(matches.Result(place).is_of(side, store) for side in matches.SIDES)
-    ]
+    beside = [locations.join(folder, name) for name in contents(folder)]
+    places = [place for place in dict.fromkeys([*beside, *also]) if place != url]
+    results = [place for place in places if _holds(_is_result_of, place, store)]
+    audits = [place for place in places if _holds(is_audit_of, place, store)]
     reports = [place for place in [folder] * is_run + also if saved.REPORT_JSON in contents(place)]
-    for place in set(also) - {*results, *reports}:
-        raise DfrError(f"{place} is neither a report's folder nor a match result of {url}.")
-    own = {url, *results, *(locations.join(folder, name.partition("/")[0]) for name in saved.FILES)}
-    return results, reports, [place for place in beside if is_run and place not in own]
+    for place in set(also) - {*results, *audits, *reports}:
+        raise DfrError(f"{place} is not a match result, an audit or a report of {url}.")
+    own = {url, *results, *audits, *(locations.join(folder, name.partition("/")[0]) for name in saved.FILES)}
+    return _Outputs(results, audits, reports, [place for place in beside if is_run and place not in own])
+
+
+def _holds(test: Callable[[str, Store], bool], place: str, store: Store) -> bool:
+    """A store may lie among other people's folders, which must not stop an erasure."""
+    try:
+        return test(place, store)
+    except (OSError, DfrError):
+        return False
+
+
+def _is_result_of(place: str, store: Store) -> bool:
+    is_result = kind_of(place) == matches.MATCHES
+    return is_result and any(matches.Result(place).is_of(side, store) for side in matches.SIDES)
 
 
 def _asked_rows(store: Store, subjects: list[str], paths: list[str], where: str | None) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dfr
@@ -35,13 +34,15 @@ def run(
     folder = locations.absolute(out)
     store = locations.join(folder, schema.RUN_STORE)
     is_new = not locations.exists(folder)
-    if kind_of(store) != schema.SIGNATURES and contents(folder) != [schema.RUN_STORE]:
+    names = contents(folder)
+    just_begun = names and all(name.startswith(schema.RUN_STORE) for name in names)
+    if kind_of(store) != schema.SIGNATURES and not just_begun:
         claim_empty_folder(folder, shared=options.get("shared", False))
     try:
         return run_in(folder, source, protocol=protocol, top_k=top_k, **options)
     finally:
-        if is_new and not locations.is_remote(folder) and not any(Path(folder).iterdir()):
-            Path(folder).rmdir()
+        if is_new and not contents(folder):
+            locations.remove(folder)
 
 
 def run_in(

@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 import dfr
 from dfr.cli import options
-from dfr.cli.extraction import print_run
+from dfr.cli.extraction import prepare_extraction, print_run
 
 HELP = "`dfr run` on rendered people; needs no data"
 
@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    prepare_extraction(args)
     print_run(
         dfr.demo(**options.pick(args, "out", "people", "pipeline", "model", "workers", "scheduler")), args
     )

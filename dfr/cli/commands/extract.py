@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 import dfr
 from dfr.cli import options
-from dfr.cli.extraction import add_extraction, extraction_arguments
+from dfr.cli.extraction import add_extraction, extraction_arguments, prepare_extraction
 
 HELP = "turn photos into a signature store; the same command again resumes"
 
@@ -12,6 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    prepare_extraction(args)
     from dfr.verbs.extract import update_store
 
     found = dfr.info(update_store(**extraction_arguments(args)))

@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     lists = {
         "--subject": ("NAME", "a person to erase"),
         "--path": ("PATH", "an image to erase, as the store or the disk names it"),
-        "--also": ("OUTPUT", "a match result or report folder of this store that lies elsewhere"),
+        "--also": ("OUTPUT", "a match result, audit or report folder of this store that lies elsewhere"),
     }
     for flag, (metavar, meaning) in lists.items():
         parser.add_argument(

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 import dfr
 from dfr.cli import options
 from dfr.cli.commands.evaluate import add_protocol
-from dfr.cli.extraction import add_extraction, extraction_arguments, print_run
+from dfr.cli.extraction import add_extraction, extraction_arguments, prepare_extraction, print_run
 
 HELP = "extract, match and evaluate your photos, and write a report"
 
@@ -21,4 +21,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    prepare_extraction(args)
     print_run(dfr.run(**extraction_arguments(args), protocol=args.protocol, top_k=args.top_k), args)

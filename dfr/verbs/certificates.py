@@ -1,0 +1,35 @@
+"""`dfr.certificates`."""
+
+import json
+from pathlib import Path
+
+from distributed.security import Security
+
+from dfr import locations
+from dfr.errors import UsageError
+from dfr.store.output import claim_empty_folder
+
+
+def certificates(out: locations.Location) -> Path:
+    """Make a key and a certificate, valid for a year, that one Dask cluster's members share.
+
+    Returns a Dask configuration file. With `DASK_CONFIG` set to it, schedulers, workers and clients
+    use TLS only, accept only holders of the key, and serve nothing over plain HTTP.
+    """
+    folder = locations.absolute(out)
+    if locations.is_remote(folder):
+        raise UsageError("Certificates go into a local folder.")
+    claim_empty_folder(folder)
+    made = Security.temporary()
+    files = {name: str(Path(folder, f"{name}.pem")) for name in ("cert", "key")}
+    locations.write_bytes(files["cert"], made.tls_client_cert.encode())
+    locations.write_bytes(files["key"], made.tls_client_key.encode())
+    tls = {"ca-file": files["cert"], "scheduler": files, "worker": files, "client": files}
+    settings = {
+        "comm": {"default-scheme": "tls", "require-encryption": True, "tls": tls},
+        "scheduler": {"http": {"routes": []}},
+        "worker": {"http": {"routes": []}},
+    }
+    configuration = Path(folder, "dask.json")
+    locations.write_bytes(str(configuration), json.dumps({"distributed": settings}, indent=2).encode())
+    return configuration

@@ -1,0 +1,120 @@
+"""Where tasks run, and what happens when workers come, go and crash."""
+
+import os
+import tarfile
+import threading
+from itertools import count
+
+import pytest
+from distributed import Client, LocalCluster
+from store_support import assert_same_rows, statuses
+from support import run_dfr
+
+import dfr
+from dfr.errors import DfrError, UsageError
+from dfr.jobs import cluster as cluster_module
+from dfr.jobs.pool import open_pool
+
+# Kills whichever process is given a photo that ends in these bytes, as a decoder's fault would.
+CRASHING_DECODER = """
+import os
+from dfr.faces import decode
+
+def crash_on_poison(self, data, decode=decode.Photo.__init__):
+    if data.endswith(b"poison"):
+        os._exit(139)
+    decode(self, data)
+
+decode.Photo.__init__ = crash_on_poison
+"""
+
+
+@pytest.fixture
+def client():
+    local = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        LocalCluster(
+            n_workers=1, threads_per_worker=1, processes=False, protocol="tcp://", **local
+        ) as cluster,
+        Client(cluster) as connected,
+    ):
+        yield connected
+
+
+def test_submission_is_bounded_and_setup_runs_once_per_thread():
+    drawn, setups = count(), []
+    with open_pool(workers=2) as pool:
+        results = pool.map(
+            lambda _, task: task * 2, drawn, setup=lambda: setups.append(threading.get_ident())
+        )
+        assert all(result == task * 2 for _, (task, result) in zip(range(100), results, strict=False))
+        results.close()
+    assert next(drawn) <= 110
+    assert len(setups) == len(set(setups))
+
+
+def test_wrong_options():
+    for options in ({"workers": 0}, {"workers": 2, "scheduler": "tcp://127.0.0.1:1"}):
+        with pytest.raises(UsageError), open_pool(**options):
+            pass
+
+
+def test_the_callers_client_does_the_work(client, rendered, rendered_run, tmp_path):
+    dfr.extract(rendered, tmp_path / "s.zarr")
+    assert client.cluster.workers[0].state.executed_count >= 4
+    assert_same_rows(tmp_path / "s.zarr", rendered_run / "signatures.zarr")
+    assert not [name for name in client.cluster.scheduler.worker_plugins if name.startswith("dfr")]
+
+
+def test_workers_may_join_and_leave(client):
+    def name(context, task):
+        from distributed import get_worker
+
+        return context, get_worker().address
+
+    answers = {}
+    with open_pool(scheduler=client.scheduler.address) as pool:
+        for task, answer in pool.map(name, range(60), setup=lambda: "models"):
+            answers[task] = answer
+            if len(answers) == 10:
+                client.cluster.scale(2)
+                client.wait_for_workers(2)
+                client.sync(client.cluster.workers[0].close)
+    assert sorted(answers) == list(range(60))
+    assert [context for context, _ in set(answers.values())] == ["models", "models"]
+
+
+def test_an_unfit_worker_is_reported_before_work(client, tmp_path, monkeypatch):
+    with (
+        pytest.raises(DfrError, match=r"worker tcp.* cannot see .*absent"),
+        open_pool(needs=[f"{tmp_path}/absent"]),
+    ):
+        pass
+    monkeypatch.setattr(cluster_module, "__version__", "9.9")
+    with pytest.raises(DfrError, match=r"runs dfr \d.* Install dfr 9.9"), open_pool():
+        pass
+    assert client.cluster.workers[0].state.executed_count == 0
+
+
+@pytest.mark.parametrize("workers", [1, 2], ids=["lone process", "cluster"])
+def test_an_image_that_crashes_its_worker_is_skipped(photos, tmp_path, workers):
+    (tmp_path / "sitecustomize.py").write_text(CRASHING_DECODER)
+    source, poisoned = photos / "synthetic-001", "01_yaw-15.jpg"
+    (source / poisoned).write_bytes((source / poisoned).read_bytes() + b"poison")
+    expected = [poisoned]
+    if workers == 1:
+        expected.append(f"more.tar/x/{poisoned}")
+        with tarfile.open(tmp_path / "more.tar", "w") as shard:
+            shard.add(source, "x")
+        (tmp_path / "more.tar").rename(source / "more.tar")
+    command = "extract", source, "--out", tmp_path / "s.zarr", "--workers", workers
+    assert "the worker died" in run_dfr(*command, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stdout
+    found = statuses(dfr.extract(source, tmp_path / "s.zarr"))
+    assert {path: status for path, status in found.items() if status != "ok"} == dict.fromkeys(
+        expected, "crashed"
+    )
+    assert set(statuses(dfr.extract(source, tmp_path / "s.zarr", retry_failed=True)).values()) == {"ok"}

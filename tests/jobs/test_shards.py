@@ -1,0 +1,87 @@
+import io
+import json
+import tarfile
+
+import numpy as np
+import pytest
+from store_support import statuses
+
+import dfr
+from dfr.jobs import batches
+from dfr.store.reading import Store
+
+
+def pack(file, members):
+    with tarfile.open(file, "w") as shard:
+        for name, data in members.items():
+            info = tarfile.TarInfo(name)
+            info.size = len(data)
+            shard.addfile(info, io.BytesIO(data))
+
+
+@pytest.fixture
+def members(rendered_run):
+    """The rendered photos, as the members of three shards."""
+    store, shards = Store(rendered_run), [{}, {}, {}]
+    for row, labels in store.table(["subject", "label_yaw"]).iterrows():
+        sidecar = json.dumps({"Subject": labels.subject, "yaw": labels.label_yaw, "consent": "007"}).encode()
+        shards[row // 10] |= {f"{row:03}.jpg": store.photo(row), f"{row:03}.json": sidecar}
+    return shards
+
+
+@pytest.fixture
+def source(members, tmp_path):
+    (tmp_path / "shards").mkdir()
+    for number, shard in enumerate(members):
+        pack(tmp_path / f"shards/{number}.tar", shard)
+    return tmp_path / "shards"
+
+
+def test_shards_give_what_loose_files_do_and_are_read_once(source, rendered_run, tmp_path, monkeypatch):
+    reads, read_shard = [], batches.read_shard
+    monkeypatch.setattr(batches, "read_shard", lambda *place: reads.append(place[1]) or read_shard(*place))
+    dfr.extract(source, tmp_path / "s.zarr")
+    packed, loose = dfr.extract(source, tmp_path / "s.zarr"), dfr.open(rendered_run)
+    assert sorted(reads) == ["0.tar", "1.tar", "2.tar"]
+    for name in {*packed} & {*loose} - {"path", "file_stamp"}:
+        np.testing.assert_array_equal(packed[name], loose[name])
+    assert (packed.path.values[12], packed.consent.values[12]) == ("1.tar/012.jpg", "007")
+    assert Store(tmp_path / "s.zarr").photo(12) == Store(rendered_run).photo(12)
+
+
+def test_a_trial_then_changes_then_erasure(source, members, tmp_path, extracted, caplog):
+    store = tmp_path / "s.zarr"
+    assert dfr.extract(source, store, where="yaw == 0", limit=3).sizes["image"] == 3
+    assert list(statuses(dfr.extract(source, store)).values()) == ["ok"] * 30
+    dfr.forget(store, subject="synthetic-002")
+
+    extracted.clear()
+    members[0]["000.json"], members[0]["001.jpg"] = b'{"subject": "ann"}', members[1]["010.jpg"]
+    del members[0]["002.jpg"]
+    pack(source / "0.tar", members[0])
+    (source / "2.tar").unlink()
+    after = dfr.extract(source.rename(tmp_path / "moved"), store).swap_dims(image="path")
+    assert "11 files vanished" in caplog.text
+    assert after.subject.values[list(after.path.values).index("0.tar/000.jpg")] == "ann"
+    assert "synthetic-002" not in after.subject.values
+    assert len(extracted) == 1 + 5  # the forgotten ones are told from new ones only on the driver
+    assert dfr.info(dfr.extract(tmp_path / "moved", store, prune=True)).facts["statuses"] == {
+        "ok": 14,
+        "erased": 16,
+    }
+
+
+@pytest.mark.parametrize("fault", ["cut", "header"])
+def test_a_damaged_shard_keeps_what_can_be_read(members, tmp_path, fault):
+    pack(tmp_path / "a.tar", members[0] | {"001.json": b"{broken"})
+    with tarfile.open(tmp_path / "a.tar") as shard:
+        at = shard.getmember("004.jpg").offset
+    data = (tmp_path / "a.tar").read_bytes()
+    (tmp_path / "a.tar").write_bytes(
+        data[: at + 900] if fault == "cut" else data[:at] + b"?" + data[at + 1 :]
+    )
+    found = statuses(dfr.extract(tmp_path / "a.tar", tmp_path / "s.zarr"))
+    assert [found[f"a.tar/{name}"] for name in ("002.jpg", "001.jpg", "(rest)")] == [
+        "ok",
+        *["damaged_image"] * 2,
+    ]
