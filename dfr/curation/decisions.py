@@ -57,6 +57,9 @@ def read_decisions(location: locations.Location, store: Store) -> pd.DataFrame:
             line = lines[wrong].iloc[0]
             raise DfrError(f"{url}, line {line.name}: {message.format(**line)}")
 
+    refuse(
+        (lines["decision"] == "") & (lines["new_subject"] != ""), "there is a new_subject but no decision."
+    )
     lines["decision"] = lines["decision"].str.casefold().replace("", "keep")
     refuse(
         ~lines["decision"].isin(DECISIONS),

@@ -92,6 +92,7 @@ def test_decisions_as_a_spreadsheet_saves_them(audited, tmp_path):
     [
         ("1.jpg,delete,", "line 3: the decision is 'delete'"),
         ("1.jpg,relabel,", "line 3: .*needs its new_subject"),
+        ("1.jpg,,NA", "line 3: there is a new_subject but no decision"),
         ("one.jpg,drop,", "line 3: the store has no image 'one.jpg'"),
         ("0.jpg,keep,", "line 3: '0.jpg' already has another decision"),
         ("1.jpg,relabel,12", "line 3: several subjects become 12"),
