@@ -14,7 +14,7 @@ RATES = (0.1, 0.01, 0.001, 0.0001, 0.00001)
 
 
 def evaluation(run: Explorer) -> Evaluation:
-    result = run.evaluation()
+    result = usual = run.evaluation()
     if result.protocol:
         with st.sidebar:
             protocol = url.choice("Protocol", "protocol", run.protocols(), result.protocol, resets=SELECTION)
@@ -32,7 +32,7 @@ def evaluation(run: Explorer) -> Evaluation:
                 resets=["threshold"],
             )
         options["threshold"] = url.number("threshold", None if url.text("fmr") else result.options.threshold)
-        result = result.with_options(**options)
+        result = run.evaluation(None if result is usual else protocol, **options)
     parts.notices(result.notes)
     if not result.protocol:
         st.stop()

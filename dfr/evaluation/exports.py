@@ -34,6 +34,12 @@ def write_table(
     return _write({out: csv_bytes(table) if as_csv else table.to_parquet(index=False)}, overwrite)
 
 
+def check_table_output(out: str, overwrite: bool) -> None:
+    """Refuse before long work what `write_table` would refuse after it."""
+    _format(out, None, TABLE_FORMATS)
+    _check_free(out, overwrite)
+
+
 def export_table(
     store: Any,
     out: str,
@@ -136,10 +142,14 @@ def _format(out: str, format: str | None, choices: tuple[str, ...]) -> str:
     return chosen
 
 
+def _check_free(url: str, overwrite: bool) -> None:
+    if locations.is_folder(url) or (locations.exists(url) and not overwrite):
+        raise DfrError(f"{url} exists. Choose another output, or replace a file with --overwrite.")
+
+
 def _write(files: dict[str, bytes], overwrite: bool) -> list[str]:
     for url in files:
-        if locations.is_folder(url) or (locations.exists(url) and not overwrite):
-            raise DfrError(f"{url} exists. Choose another output, or replace a file with --overwrite.")
+        _check_free(url, overwrite)
     for url, data in files.items():
         locations.write_bytes(url, data)
     return list(files)

@@ -121,7 +121,7 @@ def _search(
         split.gallery[first],
         fusion,
         [Scale.of(run, split.probes, split.gallery) for run in runs if fusion],
-        kept=int(np.clip(MOST_PAIRS // len(mates), 1, len(people))),
+        kept=int(np.clip(MOST_PAIRS // len(mates) - 1, 1, len(people))),
         quantise=seconds > _QUANTISE_SECONDS,
     )
     side = int(np.clip(min(_BLOCK_SCORES // (width * len(runs)), _BLOCK_VALUES // values), 16, 4096))

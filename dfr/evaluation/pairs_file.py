@@ -18,11 +18,10 @@ _HEADERS = [("reference", "probe"), ("gallery", "probe"), ("first", "second")] +
     (f"{stem}{gap}1", f"{stem}{gap}2") for stem in ("path", "image", "img", "file") for gap in ("", "_")
 ]
 _VERDICT_COLUMNS = ("mated", "same", "match", "label", "issame", "is_same")
-_VERDICTS = dict.fromkeys(
-    ["1", "1.0", "1,0", "true", "yes", "y", "same", "mated", "genuine"], True
-) | dict.fromkeys(
-    ["0", "0.0", "0,0", "-1", "false", "no", "n", "diff", "different", "non-mated", "impostor"], False
-)
+_VERDICTS = {
+    **dict.fromkeys([1, "true", "yes", "y", "same", "mated", "genuine"], True),
+    **dict.fromkeys([0, -1, "false", "no", "n", "diff", "different", "non-mated", "impostor"], False),
+}
 _IMAGE = r'"?([^"]+?\.[A-Za-z][A-Za-z0-9]{1,3})"?'
 _BARE_LINE = re.compile(rf'{_IMAGE}[\s,;|]+{_IMAGE}(?:[\s,;|]+"?([^\s,;|"]+)"?)?[\s,;|]*')
 
@@ -37,7 +36,9 @@ def read_pairs(url: str, images: Images) -> pd.DataFrame:
         line, side = pairs.lt(0).stack().idxmax()
         raise DfrError(f"{url}, line {line}: the store has no image {listed[side][line]!r}.")
     if "mated" in listed:
-        mated = listed["mated"].astype(str).str.lower().map(_VERDICTS)
+        words = listed["mated"].astype(str).str.lower().str.replace(",", ".")
+        values = pd.to_numeric(words, errors="coerce")
+        mated = values.astype(object).where(values.notna(), words).map(_VERDICTS)
         if mated.isna().any():
             line = mated.isna().idxmax()
             raise DfrError(f"{url}, line {line}: {listed['mated'][line]!r} should be 1 (same person) or 0.")
@@ -47,7 +48,7 @@ def read_pairs(url: str, images: Images) -> pd.DataFrame:
             raise DfrError(f"{url}, line {unknown[0]}: an image has no subject, so add a column 'mated'.")
         mated = people[:, 0] == people[:, 1]
     pairs["mated"] = np.asarray(mated, bool)
-    if "fold" in listed:
+    if "fold" in listed and (listed["fold"] != "").any():
         if (listed["fold"] == "").any():
             raise DfrError(f"{url}, line {(listed['fold'] == '').idxmax()}: the fold is empty.")
         numbers = pd.to_numeric(listed["fold"], errors="coerce")

@@ -51,6 +51,8 @@ class ProtocolFile(_Record):
 
     @classmethod
     def parse(cls, text: str, file: str) -> "ProtocolFile":
+        if not text.strip():
+            raise DfrError(f"{file} is empty. A protocol file chooses its `gallery` and its `probes`.")
         try:
             return cls.model_validate({"name": PurePath(file).stem, **tomllib.loads(text)})
         except tomllib.TOMLDecodeError as error:

@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 import pandas as pd
+import pyarrow
 
 from dfr import locations
 from dfr.errors import DfrError
@@ -60,4 +61,5 @@ def read_trials(folder: str, request: dict[str, Any]) -> Trials | None:
         )
         for name in request["tables"]
     }
+    pyarrow.default_memory_pool().release_unused()  # or it keeps as much again as the tables
     return Trials(**request["trials"], **tables)

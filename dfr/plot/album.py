@@ -41,7 +41,7 @@ class Album:
         numbers = np.fromiter(rows, object)
         if outside := [row for row in numbers if not 0 <= row < self.store.size]:
             raise UsageError(f"There is no image {outside[0]}. They count from 0 to {self.store.size - 1:,}.")
-        table = self.store.table(names, numbers.astype(np.int64))
+        table = self._columns(list(names), numbers.astype(np.int64))
         return table.assign(status=[Status(code).name.lower() for code in self.store.status[table.index]])
 
     def cards(self, table: pd.DataFrame) -> list[Html]:
@@ -49,7 +49,8 @@ class Album:
         table = table.reset_index() if table.index.name == "image" else table
         roles = [name for name in _ROLES if name in table]
         rows = np.unique(table[roles].to_numpy(int))
-        facts = self.facts(rows[rows >= 0], ("path", "subject", "yaw", "detail"))
+        facts = self.facts(rows[rows >= 0])
+        details = self.store.table(["detail"], facts.index[facts["status"] != "ok"].to_numpy())["detail"]
         boxes = dict(
             zip(facts.index, map(tuple, self.store.read("box", facts.index.to_numpy())), strict=True)
         )
@@ -58,7 +59,7 @@ class Album:
             (title, column), row = _ROLES[role], line[role]
             score = f"score {line[column]:.3f}" if np.isfinite(line.get(column, np.nan)) else ""
             title = "Own person" if role == "reference" and ("rank" in line or line.get("mated")) else title
-            lines = [*caption(facts.loc[row]), facts["detail"][row], score]
+            lines = [*caption(facts.loc[row]), details.get(row, ""), score]
             return cards.picture(self._thumbnail(row, boxes[row]), title or "Image" * (len(roles) > 1), lines)
 
         return [
@@ -114,6 +115,9 @@ class Album:
     def crop(self, photo: bytes, box: Iterable[float]) -> np.ndarray:
         """A face of a photo that is not in the store."""
         return Crop.of(Photo(photo), np.fromiter(box, float), _THUMBNAIL).pixels
+
+    def _columns(self, names: list[str], rows: np.ndarray) -> pd.DataFrame:
+        return self.store.table(names, rows)
 
     def _photo(self, row: int) -> Photo:
         if self.store.status[row] == Status.TOO_LARGE:

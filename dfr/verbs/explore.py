@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any, TypeVar
 
@@ -51,6 +53,7 @@ class Explorer(Album):
         self._method = {"pipeline": pipeline, "model": model}
         self._request = saved.read_json(self.folder, saved.REQUEST)
         self._values: dict[Hashable, Any] = {}
+        self._variant = lru_cache(4)(lambda base, options: base.with_options(**vars(options)))
         self._locks: dict[Hashable, threading.Lock] = {}
 
     def refreshed(self) -> "Explorer":
@@ -112,7 +115,7 @@ class Explorer(Album):
             ("evaluation", None if own else protocol),
             self._load_evaluation if own else lambda: self._evaluate(protocol),
         )
-        return base.with_options(**options)
+        return self._variant(base, replace(base.options, **options))
 
     def failures(self, cause: str | None = None) -> pd.DataFrame:
         """The rows without a signature, in a column `image`, with their `cause`."""
@@ -188,6 +191,13 @@ class Explorer(Album):
             if key not in self._values:
                 self._values[key] = make()
         return self._values[key]
+
+    def _columns(self, names: list[str], rows: np.ndarray) -> pd.DataFrame:
+        """From memory where the table is there already, since each row costs a chunk of each column."""
+        images = self._values.get("images")
+        if images and set(names) <= set(images.table):
+            return images.table[names].iloc[rows].rename_axis("image")
+        return super()._columns(names, rows)
 
     def _images(self) -> Images:
         return self._kept("images", lambda: Images(image_table(self.store), Options()))

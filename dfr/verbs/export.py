@@ -14,6 +14,9 @@ KINDS = {
     "manifest": "dfr.curation.manifest:export_manifest",
     "crops": "dfr.jobs.export_faces:export_crops",
     "textures": "dfr.jobs.export_faces:export_textures",
+    "mesh": "dfr.jobs.export_heads:export_mesh",
+    "frontal": "dfr.jobs.export_heads:export_frontal",
+    "mean-faces": "dfr.jobs.export_heads:export_mean_faces",
 }
 
 
@@ -22,7 +25,8 @@ def export(kind: str, store: Any, out: locations.Location, **options: Any) -> li
 
     "table" and "scores" are CSV or Parquet by the suffix of `out`. Scores take a `protocol`, and the
     `format` "bob" or "pyeer". A "manifest" takes an audit's `decisions`.
-    "crops" and "textures" fill a folder, at a `size` in pixels. Every kind takes `where` and `limit`.
+    "crops" and "textures" fill a folder, at a `size` in pixels. So do "mesh" (glTF) and "frontal", which
+    take a `fill`, and "mean-faces", with one picture per subject. Every kind takes `where` and `limit`.
     """
     if kind not in KINDS:
         raise UsageError(f"Cannot export {kind!r}. Choose from: {', '.join(KINDS)}.")

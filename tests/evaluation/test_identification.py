@@ -97,6 +97,7 @@ def test_poses_bins_and_columns_are_the_users_choice(store, truth):
     estimated = dfr.evaluate(store, pose="estimated", yaw_edges=[-45, 0, 45]).rates("yaw", metrics="rank1")
     np.testing.assert_array_equal(estimated.yaw, [-np.inf, -22.5, 22.5, np.inf, np.nan])
     assert estimated.trials.iloc[-1] == len(FACELESS)
+    assert dfr.evaluate(store, pose="estimated").table().rank1.iloc[-1] == 0  # the images without a pose
     folded = dfr.evaluate(store, absolute_yaw=True).table()
     assert folded.rank1.tolist() == pytest.approx(probes.groupby(probes.label_yaw.abs()).hit.mean().tolist())
     by_series = dfr.evaluate(store).table("series", "gallery_yaw").rank1
@@ -110,7 +111,7 @@ def test_blocks_and_sampling_leave_the_ranks_alone(store, monkeypatch):
     monkeypatch.setattr(identification, "MOST_PAIRS", 500)
     sampled = dfr.evaluate(store)
     pd.testing.assert_frame_equal(sampled.searches, whole.searches, atol=1e-6)
-    assert 300 < sampled.curve.non_mated <= 500 and "sample" in sampled.notes[0]
+    assert 250 < sampled.curve.non_mated <= 500 and "sample" in sampled.notes[0]
     assert not sampled.comparisons.duplicated(["probe", "reference"]).any()
 
 
@@ -139,6 +140,7 @@ def test_thresholds_come_from_dev_and_apply_to_eval(store, tmp_path):
     [
         ("galery = 'series == 1'", "galery = .*Choose a key from .*gallery"),
         ("fuse = 'median'", "fuse = 'median'.*'mean' or 'max'"),
+        ("", "is empty"),
         ("gallery = series", "not valid TOML"),
         ("gallery = 'sesion == 1'", "no column 'sesion'"),
         ("gallery = 'series == 9'", "two labelled people"),

@@ -116,6 +116,7 @@ CLEAN = "reference,probe,mated\np00/0.jpg,p00/1.jpg,1\np00/0.jpg,p01/10.jpg,0\n"
     "text",
     [
         CLEAN,
+        "reference;probe;mated;fold\np00/0.jpg;p00/1.jpg;1,00;\np00/0.jpg;p01/10.jpg;0E+00;",
         "\ufeffMy pairs;;\r\n\r\nImage 1;Image 2;Same\r\np00\\0.jpg;p00\\1.jpg;TRUE\r\n0.jpg;10.jpg;no",
         "first\tsecond\n/data/p00/0.jpg\t./p00/1.jpg\np00/0\tp01/10.png\n",
         "p00/0.jpg p00/1.jpg 1\n\np00/0.jpg p01/10.jpg -1\n",

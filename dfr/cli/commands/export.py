@@ -21,6 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--size", type=options.positive, metavar="PIXELS", help="of crops (112) or textures (200)"
     )
     options.add_pipeline(parser, default=None)
+    parser.add_argument(
+        "--fill", choices=("interpolate", "mirror", "none"), help="for mesh and frontal: what the photo hides"
+    )
     add_protocol(parser)
     options.add_selection(parser)
     options.add_cluster(parser)

@@ -1,0 +1,193 @@
+"""From scores to decisions: the curves, the thresholds, and which trials go wrong at them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfr.errors import DfrError, UsageError
+from dfr.evaluation import rates, summary
+from dfr.evaluation.curves import Curve
+from dfr.evaluation.images import Images
+from dfr.evaluation.metrics import FoldAccuracy, cumulative_match, fold_accuracy
+from dfr.evaluation.rates import METRICS
+from dfr.evaluation.trials import Trials
+
+SEARCH_METRICS = ("rank1", "rank1_acquired", "rank5", "fpir", "fnir")
+
+
+class JudgedTrials:
+    """`about` says where the trials came from. Unlabelled images have none, only outcomes and poses."""
+
+    def __init__(self, images: Images, trials: Trials | None, about: dict[str, Any]) -> None:
+        self.images, self.about, self.options = images, about, images.options
+        self.protocol = trials.protocol if trials else None
+        self._trials = trials
+
+    @property
+    def trials(self) -> Trials:
+        if self._trials is None:
+            raise DfrError(f"There are no accuracy figures: {summary.NO_LABELS}.")
+        return self._trials
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        """The scored pairs. Where a pair has no order, its probe is the face that is turned further."""
+        table = self.trials.comparisons
+        probe, reference = table["probe"].to_numpy(), table["reference"].to_numpy()
+        if self.trials.unordered:
+            swap = self.images.turn[reference] > self.images.turn[probe]
+            table = table.assign(
+                probe=np.where(swap, reference, probe), reference=np.where(swap, probe, reference)
+            )
+        acquired = self.images.acquired[probe] & self.images.acquired[reference]
+        return table.assign(acquired=acquired)
+
+    @property
+    def searches(self) -> pd.DataFrame:
+        if self.trials.searches is None:
+            raise UsageError(f"The {self.protocol} protocol has no gallery, and so no identification rates.")
+        return self.trials.searches
+
+    @property
+    def available(self) -> list[str]:
+        """The metrics that this protocol gives."""
+        if self._trials is None:
+            return []
+        absent = set(SEARCH_METRICS) if self.trials.searches is None else set()
+        absent |= {"rank5"} if (self.trials.gallery_size or 0) <= 5 else set()
+        absent |= {"accuracy"} if "threshold" not in self.trials.comparisons else set()
+        return [name for name in METRICS if name not in absent]
+
+    @property
+    def main_metric(self) -> str:
+        return next(name for name in ("rank1", "accuracy", "frr") if name in self.available)
+
+    @cached_property
+    def curve(self) -> Curve:
+        """The ROC and DET curve over every pair. One without a face scores lowest."""
+        return _curve(self.comparisons)
+
+    @cached_property
+    def acquired_curve(self) -> Curve:
+        """FMR and FNMR, which count only the pairs in which both faces were found."""
+        acquired = self.comparisons["acquired"]
+        return self.curve if acquired.all() else _curve(self.comparisons[acquired])
+
+    @cached_property
+    def threshold_curve(self) -> Curve:
+        """The scores that thresholds are chosen on: the development people's, if there are any."""
+        table, acquired = self.trials.development, self.images.acquired
+        if table is None:
+            return self.acquired_curve
+        return _curve(table[acquired[table["probe"]] & acquired[table["reference"]]])
+
+    @cached_property
+    def threshold(self) -> float:
+        """The one threshold that every group is judged at."""
+        if self.options.threshold is not None:
+            return self.options.threshold
+        return self.threshold_curve.threshold_at(self.options.fmr)
+
+    @cached_property
+    def open_set_curve(self) -> Curve:
+        """FPIR (`accepted`) against FNIR (`rejected`)."""
+        mated = self._enrolled
+        rivals = self.searches["rival_score"][self._impostors]
+        scores = np.r_[mated["score"].where(mated["rank"] == 1), rivals]
+        return Curve.of(scores, np.arange(len(scores)) < len(mated))
+
+    @cached_property
+    def open_set_threshold(self) -> float:
+        return self.open_set_curve.threshold_at(self.options.fpir)
+
+    @cached_property
+    def folds(self) -> FoldAccuracy | None:
+        if "accuracy" not in self.available:
+            return None
+        table = self.trials.comparisons
+        return fold_accuracy(table["score"], table["mated"], table["fold"], thresholds=table["threshold"])
+
+    @property
+    def hter(self) -> float | None:
+        """The mean of the two error rates at the development people's EER threshold, if there are any."""
+        table = self.trials.development
+        return None if table is None else float(np.mean(self.curve.at(_curve(table).eer_threshold)))
+
+    def cmc(self) -> pd.Series:
+        """The share of probes whose own person is within each rank."""
+        size = self.trials.gallery_size or 1
+        at = np.unique(np.r_[1 : min(size, 50) + 1, np.geomspace(1, size, 60).round().astype(int)])
+        ranks = self._enrolled["rank"]
+        return pd.Series(cumulative_match(ranks, at), pd.Index(at, name="rank"), name="rate")
+
+    def operating_points(self) -> pd.DataFrame:
+        """FMR and FNMR at the usual false match rates, and at the pipeline's calibrated threshold."""
+        chosen = self.threshold_curve
+        targets = {
+            self.options.fmr,
+            *(10.0**-n for n in range(1, 10) if 10**n <= max(chosen.non_mated, 1000)),
+        }
+        points = [("target", rate, chosen.threshold_at(rate)) for rate in sorted(targets, reverse=True)]
+        if self.about.get("calibrated_threshold") is not None:
+            points.append(
+                ("pipeline", self.about["calibrated_fmr"] or np.nan, self.about["calibrated_threshold"])
+            )
+        table = pd.DataFrame(points, columns=["source", "target_fmr", "threshold"])
+        table[["fmr", "fnmr"]] = [self.acquired_curve.at(threshold) for threshold in table["threshold"]]
+        table["frr"] = [self.curve.at(threshold)[1] for threshold in table["threshold"]]
+        enough = table["target_fmr"] * chosen.non_mated >= rates.FEWEST_FALSE_MATCHES
+        return table.assign(supported=enough & (self.acquired_curve.mated >= rates.FEWEST_TRIALS))
+
+    @cached_property
+    def _enrolled(self) -> pd.DataFrame:
+        """The searches for someone in the gallery."""
+        enrolled = self.searches["reference"] >= 0
+        return self.searches if enrolled.all() else self.searches[enrolled]
+
+    @cached_property
+    def _impostors(self) -> np.ndarray:
+        """The non-mated searches. Without strangers, each probe stands in, with its own person left out."""
+        strangers = self.searches["reference"].to_numpy() < 0
+        return np.asarray(self.images.acquired[self.searches["probe"]] & (strangers | ~strangers.any()))
+
+    @cached_property
+    def _mated(self) -> pd.DataFrame:
+        return self.comparisons[self.comparisons["mated"]].reset_index(drop=True)
+
+    @cached_property
+    def _non_mated(self) -> pd.DataFrame:
+        table = self.comparisons
+        return table[~table["mated"] & table["acquired"]].reset_index(drop=True)
+
+    def _judged(self, metric: str) -> tuple[pd.DataFrame, np.ndarray]:
+        """The trials of a rate, and which of them went wrong."""
+        if metric not in self.available:
+            raise UsageError(
+                f"{self.trials.protocol} has no {metric!r}; choose from {', '.join(self.available)}."
+            )
+        cut = self.threshold
+        if metric == "fpir":
+            table = self.searches[self._impostors]
+            wrong = table["rival_score"] >= self.open_set_threshold
+        elif metric in SEARCH_METRICS:
+            table = self._enrolled
+            table = table[self.images.acquired[table["probe"]]] if metric == "rank1_acquired" else table
+            wrong = table["rank"] > (5 if metric == "rank5" else 1)
+            wrong |= metric == "fnir" and table["score"] < self.open_set_threshold
+        elif metric in ("accuracy", "auc", "eer"):
+            table = self.comparisons
+            cuts = table["threshold"] if metric == "accuracy" else self.curve.eer_threshold
+            wrong = (table["score"] >= cuts) != table["mated"]
+        elif metric == "fmr":
+            table = self._non_mated
+            wrong = table["score"] >= cut
+        else:
+            table = self._mated[self._mated["acquired"]] if metric == "fnmr" else self._mated
+            wrong = ~table["acquired"] if metric == "fta" else ~(table["score"] >= cut)
+        return table, wrong.to_numpy()
+
+
+def _curve(table: pd.DataFrame) -> Curve:
+    return Curve.of(table["score"], table["mated"], table.get("count"))
