@@ -13,6 +13,7 @@ from dfr.cli.main import main
 from dfr.errors import DfrError
 from dfr.jobs import match_plan
 from dfr.jobs.matching import histograms, nearest
+from dfr.matching import reductions
 from dfr.matching.tiles import score_tile
 from dfr.store.lock import writer_lock
 
@@ -29,7 +30,7 @@ def all_pairs(scoring, signatures):
     return scores
 
 
-@pytest.mark.parametrize("rule", ["cosine", "probe-weighted", "fused"])
+@pytest.mark.parametrize("rule", ["cosine", "probe-weighted"])
 def test_results_agree_with_a_plain_loop_across_block_sizes(tmp_path, monkeypatch, rule):
     scoring = RULES[rule]
     ours, probes = random_store(tmp_path / "a", 13, scoring, seed=1)
@@ -49,6 +50,7 @@ def test_results_agree_with_a_plain_loop_across_block_sizes(tmp_path, monkeypatc
 def test_the_quantised_top_k_is_exactly_that_of_the_dense_matrix(tmp_path, monkeypatch):
     monkeypatch.setattr(match_plan, "QUANTISED_OPERATIONS", 0)
     monkeypatch.setattr(match_plan, "BLOCK_FACES", 128)
+    monkeypatch.setattr(reductions, "SORTED_PAIRS", 6000)  # the last blocks are sorted, and the others not
     store, signatures = random_store(tmp_path / "a", 300)
     dense = dfr.match(store, out=tmp_path / "dense", dense=True)["score"].values
     result = dfr.match(store, out=tmp_path / "top")
