@@ -8,36 +8,12 @@ from dfr.geometry.shape_model import SHAPE_LENGTH, Fit
 from dfr.weights import Weights
 
 # Of the 68-point markup, off the jaw line: 6 on the brows, 6 on the nose, 8 on the eyes, 8 on the lips.
-LANDMARKS_28 = np.array(
+LANDMARKS_28 = np.concatenate(
     [
-        17,
-        19,
-        21,
-        22,
-        24,
-        26,
-        27,
-        28,
-        30,
-        31,
-        33,
-        35,
-        36,
-        37,
-        39,
-        41,
-        42,
-        44,
-        45,
-        46,
-        48,
-        50,
-        51,
-        52,
-        54,
-        56,
-        57,
-        58,
+        (17, 19, 21, 22, 24, 26),
+        (27, 28, 30, 31, 33, 35),
+        (36, 37, 39, 41, 42, 44, 45, 46),
+        (48, 50, 51, 52, 54, 56, 57, 58),
     ]
 )
 MILLIMETRES = 10.0  # per centimetre; the paper's penalties suit shapes in millimetres

@@ -52,7 +52,7 @@ def shape_under(camera: Camera, points: np.ndarray, model: LinearPoints, stiffne
     """The ridge solution for the coefficients under a fixed camera. `stiffness` is in cm²."""
     view = camera.rotation[:2].T * FLIP_Y[:2]
     basis = (model.basis.reshape(len(model.basis), -1, 3) @ view).reshape(len(model.basis), -1)
-    offsets = (points[:, :2] - camera.project(model.mean)[:, :2]).ravel() / camera.scale
+    offsets = (points[:, :2] - camera.project(model.mean)[:, :2]).ravel().astype(float) / camera.scale
     kernel = basis.T @ basis + stiffness * np.eye(len(offsets))
     return (basis @ cv2.solve(kernel, offsets[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]).astype(
         np.float32

@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import cv2
 import numpy as np
@@ -20,7 +20,7 @@ from dfr.errors import DfrError, UsageError
 from dfr.faces.decode import Photo
 from dfr.features.embedding import CROP_SIZE, five_point_map
 from dfr.geometry.camera import Camera
-from dfr.geometry.lifting import lift
+from dfr.geometry.frontal import Fill
 from dfr.geometry.profile_net import window_of
 from dfr.jobs.importing import photo_locations
 from dfr.jobs.pool import open_pool
@@ -29,6 +29,7 @@ from dfr.jobs.store_pipeline import pipeline_of
 from dfr.matching.blocks import spans
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.finder import surroundings
+from dfr.pipeline.views import view_through
 from dfr.status import ImageError, Status
 from dfr.store.lock import writer_lock
 from dfr.store.output import claim_empty_folder
@@ -48,14 +49,22 @@ class StoredFace(NamedTuple):
     camera: np.ndarray
     shape: np.ndarray
 
+    def photo(self) -> Photo:
+        """Raises OSError if the file is gone or has changed."""
+        data = photos.read_photo(*self.file)
+        if photos.content_hash(data) != self.content_hash:
+            raise OSError("it has changed")
+        return Photo(data)
+
 
 class Kind(NamedTuple):
     """`draw(extractor, photo, face, size)` returns a file for each of `columns`, which give the suffixes."""
 
     columns: dict[str, str]
-    draw: Callable[[Any, Photo, StoredFace, int], list[bytes]]
+    draw: Callable[..., list[bytes]]
     size: int
     needs_pipeline: bool = True
+    fills: bool = False  # whether `draw` takes a `fill` for what the photo hides
 
 
 def export_faces(
@@ -64,6 +73,7 @@ def export_faces(
     out: str,
     *,
     size: int | None = None,
+    fill: str | None = None,
     where: str | None = None,
     limit: int | None = None,
     pipeline: Any = None,
@@ -72,16 +82,20 @@ def export_faces(
     scheduler: str | None = None,
 ) -> list[str]:
     """Fill a folder, and list every selected image in its manifest. Calling it again resumes."""
-    opened, size = Store.of(store), kind.size if size is None else size
-    if not 16 <= size <= LARGEST_SIZE:
-        raise UsageError(f"The size must be from 16 to {LARGEST_SIZE} pixels, not {size}.")
+    opened, size = Store.of(store), checked_size(kind.size if size is None else size)
+    if fill is not None:
+        if not kind.fills or fill not in get_args(Fill):
+            raise UsageError(
+                f"Only mesh and frontal take a fill, which is one of: {', '.join(get_args(Fill))}."
+            )
+        kind = kind._replace(draw=partial(kind.draw, fill=fill))
     rows = select(opened, where, limit)
     rows = rows[opened.status[rows] != Status.ERASED]
     faces = rows[~np.isnan(opened.read("face_size", rows))]
     if not len(faces) or not opened.attrs["sources"]:
         raise DfrError(f"{opened.url} has no located face to export{f' where {where}' if where else ''}.")
     loaded = pipeline_of(opened, pipeline, model) if kind.needs_pipeline else None
-    job = [list(kind.columns), size, opened.state, hashlib.sha256(rows.tobytes()).hexdigest()]
+    job = [list(kind.columns), size, fill, opened.state, hashlib.sha256(rows.tobytes()).hexdigest()]
     with writer_lock(out) as lock:
         _claim(out, json.dumps({"dfr_kind": "export", "job": job}).encode())
         present = set(locations.files_under(out))
@@ -94,7 +108,7 @@ def export_faces(
         ):
             draw = partial(_draw_batch, kind, size)
             for batch, drawn in pool.map(
-                draw, _batches(opened, missing), setup=lambda: loaded and Extractor(loaded)
+                draw, stored_faces(opened, missing), setup=lambda: loaded and Extractor(loaded)
             ):
                 lock.check()
                 for face, files in zip(batch, drawn, strict=True):
@@ -109,8 +123,14 @@ def export_faces(
             if len(failures) == len(faces):
                 raise DfrError(f"{problem} If the source has moved or changed, run `dfr extract` on it.")
             logging.getLogger("dfr").warning(problem)
-        files = _write_manifest(kind, opened, out, rows, np.setdiff1d(faces, list(failures)))
-    return [locations.join(out, name) for name in (MANIFEST, *files)]
+        listed = _write_manifest(kind, opened, out, rows, np.setdiff1d(faces, list(failures)))
+    return [locations.join(out, name) for name in (MANIFEST, *listed)]
+
+
+def checked_size(size: int) -> int:
+    if not 16 <= size <= LARGEST_SIZE:
+        raise UsageError(f"The size must be from 16 to {LARGEST_SIZE} pixels, not {size}.")
+    return size
 
 
 def png(pixels: np.ndarray) -> bytes:
@@ -126,9 +146,8 @@ def _crop(extractor: None, photo: Photo, face: StoredFace, size: int) -> list[by
 
 
 def _texture(extractor: Extractor, photo: Photo, face: StoredFace, size: int) -> list[bytes]:
-    camera = Camera.from_vector(face.camera)
-    lifted = lift(surroundings(photo, window_of(camera)), extractor.model.grid.at(face.shape), camera, size)
-    return [png(lifted.texture), png(lifted.mask * np.uint8(255))]
+    view = view_through(extractor.model, photo, face.camera, face.shape, size)
+    return [png(view.texture), png(view.mask * np.uint8(255))]
 
 
 export_crops = partial(export_faces, Kind({"crop": ".png"}, _crop, CROP_SIZE, needs_pipeline=False))
@@ -146,7 +165,7 @@ def _names(kind: Kind, row: int) -> list[str]:
     return [f"{row // 1000:04}/{row:07}{suffix}" for suffix in kind.columns.values()]
 
 
-def _batches(store: Store, rows: np.ndarray) -> Iterator[list[StoredFace]]:
+def stored_faces(store: Store, rows: np.ndarray) -> Iterator[list[StoredFace]]:
     roots = [source["root"] for source in store.attrs["sources"]]
     for slab in spans(len(rows), _SLAB_ROWS):
         own = rows[slab]
@@ -174,10 +193,7 @@ def _draw_batch(kind: Kind, size: int, extractor: Any, batch: list[StoredFace]) 
 
     def draw(face: StoredFace) -> list[bytes] | str:
         try:
-            data = photos.read_photo(*face.file)
-            if photos.content_hash(data) != face.content_hash:
-                return f"{face.file[1]} (it has changed)"
-            return kind.draw(extractor, Photo(data), face, size)
+            return kind.draw(extractor, face.photo(), face, size)
         except (OSError, ImageError) as error:
             return f"{face.file[1]} ({error})"
 

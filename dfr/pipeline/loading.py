@@ -168,7 +168,7 @@ def load_pipeline(
     if model is not None:
         model = str(model) if str(model).startswith(HUB) else str(Path(model).expanduser().resolve())
         spec = _with_model(spec, settings, model)
-    learned = _read_arrays(spec.files.arrays)
+    learned = _read_learned(spec)
     for prefix, stage in spec.stages():
         if isinstance(stage, External) and not allow_code:
             raise DfrError(
@@ -204,6 +204,13 @@ def _with_model(spec: PipelineSpec, settings: dict[str, Any], model: str) -> Pip
     return validate(
         merged(settings, {"parts": {neural[0]: {"descriptor": {"model": model}}}}), "The pipeline"
     )
+
+
+def _read_learned(spec: PipelineSpec) -> Weights:
+    own, base = _read_arrays(spec.files.arrays), _read_arrays(spec.files.base)
+    starts = tuple(f"{prefix}." for prefix, _ in spec.stages())
+    lacking = tuple(start for start in starts if not any(name.startswith(start) for name in own))
+    return {name: array for name, array in base.items() if name.startswith(lacking)} | own
 
 
 def _read_arrays(file: str | None) -> Weights:

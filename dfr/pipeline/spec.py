@@ -8,13 +8,19 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat
 from dfr.pipeline.stages.base import Settings
 from dfr.pipeline.stages.descriptors import Gabor, Lbp
 from dfr.pipeline.stages.external import External
+from dfr.pipeline.stages.folded import Folded
 from dfr.pipeline.stages.images import ImageStage, LiftedImage
+from dfr.pipeline.stages.learned_descriptors import Dfd, Hg
+from dfr.pipeline.stages.local_patterns import FourPatchLbp, LbpPyramid, ThreePatchLbp
 from dfr.pipeline.stages.neural import Onnx
 from dfr.pipeline.stages.projections import NoProjection, ProjectionStage
 from dfr.pipeline.stages.shapes import AlignedShape, ShapeStage
 from dfr.pipeline.stages.weighting import NoOcclusion, OcclusionStage
 
-DescriptorStage = Annotated[Lbp | Gabor | Onnx | External, Field(discriminator="method")]
+DescriptorStage = Annotated[
+    Lbp | ThreePatchLbp | FourPatchLbp | LbpPyramid | Dfd | Hg | Gabor | Folded | Onnx | External,
+    Field(discriminator="method"),
+]
 
 
 class PartSpec(Settings):
@@ -45,6 +51,7 @@ class Files(Settings):
     shape: str = "shape.npz"
     alignment: str = "profile.npz"
     arrays: str | None = None
+    base: str | None = None  # another pipeline's arrays, for the stages that `arrays` lacks
 
 
 class PipelineSpec(Settings):

@@ -1,60 +1,66 @@
 """Fit a pipeline's learned stages, in order, on faces that are already aligned."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 
-from dfr.matching.scoring import Patches
+from dfr.jobs.pool import Pool
 from dfr.matching.tiles import Signatures
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.finder import Found
 from dfr.pipeline.loading import Pipeline
-from dfr.pipeline.stages.projections import Wpca
+from dfr.pipeline.stages.learned_descriptors import Dfd, Hg
+from dfr.pipeline.stages.projections import EnergyWpca, Wccn, Wpca
+from dfr.pipeline.stages.shapes import ShaoShape
+from dfr.pipeline.stages.weighting import DynamicWeights
 from dfr.training.calibration import fit_decision
+from dfr.training.dfd import learn_dfd
+from dfr.training.dynamic import learn_dynamic
+from dfr.training.examples import Examples, describe_all, each_face
+from dfr.training.hg import learn_hg
+from dfr.training.hg_yaw import learn_yaw
 from dfr.training.projections import fit_wpca
+from dfr.training.wccn import fit_energy_wpca, fit_wccn
 from dfr.weights import Weights
 
-
-class Examples(NamedTuple):
-    faces: Sequence[Found]
-    people: np.ndarray  # a number per face; an unlabelled face is a person of its own
-
-
 # Stages that learn from the faces: (pipeline fitted so far, the stage's prefix, examples, seed).
-LEARNERS: dict[type, Callable[[Pipeline, str, Examples, int], Weights]] = {}
+LEARNERS: dict[type, Callable[[Pipeline, str, Examples, int], Weights]] = {
+    Dfd: learn_dfd,
+    Hg: learn_hg,
+    ShaoShape: learn_yaw,
+    DynamicWeights: learn_dynamic,
+}
 # Projections learn from a part's vectors: (stage, vectors, weights, people).
-PROJECTIONS: dict[type, Callable[[Any, np.ndarray, np.ndarray, np.ndarray], Weights]] = {Wpca: fit_wpca}
+PROJECTIONS: dict[type, Callable[[Any, np.ndarray, np.ndarray, np.ndarray], Weights]] = {
+    Wpca: fit_wpca,
+    EnergyWpca: fit_energy_wpca,
+    Wccn: fit_wccn,
+}
 
 
-def fit_stages(pipeline: Pipeline, examples: Examples, seed: int = 0) -> Pipeline:
-    """The pipeline with every learned stage fitted anew, and no threshold."""
-    pipeline = pipeline.with_stage("decision", {})
-    for prefix, stage in pipeline.spec.stages():
+def fit_stages(
+    pipeline: Pipeline, examples: Examples, seed: int = 0, only: Collection[str] | None = None
+) -> Pipeline:
+    """The pipeline with every learned stage fitted anew, or `only` those prefixes, and no threshold."""
+    stages = [
+        each for each in pipeline.spec.stages() if each[1].learned and (only is None or each[0] in only)
+    ]
+    for prefix in ("decision", *dict(stages)):
+        pipeline = pipeline.with_stage(prefix, {})
+    for prefix, stage in stages:
         if type(stage) in PROJECTIONS:
-            vectors, weights = describe_all(pipeline, prefix.partition(".")[0], examples.faces)
+            vectors, weights = describe_all(pipeline, prefix.partition(".")[0], examples.faces, examples.pool)
             pipeline = pipeline.with_stage(
                 prefix, PROJECTIONS[type(stage)](stage, vectors, weights, examples.people)
             )
-        elif stage.learned:
+        else:
             pipeline = pipeline.with_stage(prefix, LEARNERS[type(stage)](pipeline, prefix, examples, seed))
     return pipeline
 
 
-def describe_all(pipeline: Pipeline, part: str, faces: Sequence[Found]) -> Patches:
-    """One part of every face, before its projection."""
-    extractor = Extractor(pipeline)
-    described = []
-    for found in faces:
-        fit = extractor.reconstruct(found)
-        vectors, weights = extractor.describe(part, extractor.image(found, fit), fit)
-        described.append((vectors.astype(np.float16), weights))
-    return Patches(*map(np.stack, zip(*described, strict=True)))
-
-
-def signatures_of(pipeline: Pipeline, faces: Sequence[Found]) -> Signatures:
-    extractor = Extractor(pipeline)
-    return Signatures.of_faces([extractor.face(found) for found in faces])
+def signatures_of(pipeline: Pipeline, faces: Sequence[Found], pool: Pool | None = None) -> Signatures:
+    return Signatures.of_faces(each_face(pipeline, Extractor.face, faces, pool))
 
 
 def with_decision(pipeline: Pipeline, scores: np.ndarray, bins: np.ndarray) -> Pipeline:

@@ -16,13 +16,20 @@ def principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndar
     return energy, vectors @ centred / np.sqrt(energy)[:, None] if by_rows else vectors
 
 
+def weighted_rows(vectors: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted mean of N × length vectors, and the rows R for which RᵀR is their weighted covariance."""
+    rows, shares = vectors.astype(np.float32), weights.astype(np.float32) + 1e-3
+    shares /= shares.sum()
+    mean = shares @ rows
+    return mean, (rows - mean) * np.sqrt(shares)[:, None]
+
+
 def fit_wpca(stage: Wpca, vectors: np.ndarray, weights: np.ndarray, people: np.ndarray) -> Weights:
     """Whitened PCA of N × patches × length vectors. Each patch learns from the faces that show it."""
     means, matrices = [], []
     for patch in range(vectors.shape[1]):
-        rows, shares = vectors[:, patch].astype(np.float32), weights[:, patch].astype(np.float32) + 1e-3
-        shares /= shares.sum()
-        means.append(shares @ rows)
-        variance, axes = principal_axes((rows - means[-1]) * np.sqrt(shares)[:, None], stage.components)
+        mean, rows = weighted_rows(vectors[:, patch], weights[:, patch])
+        variance, axes = principal_axes(rows, stage.components)
+        means.append(mean)
         matrices.append(axes / variance[:, None] ** stage.whitening)
     return quantised({"mean": np.array(means), "matrix": np.array(matrices)}, "matrix")

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
+from dfr.errors import UsageError
 from dfr.features.blocks import Blocks, Layout
 from dfr.features.gabor import GaborBank
 from dfr.features.lbp import uniform_bins, uniform_lbp
@@ -39,8 +40,16 @@ class BlockDescriptor(Descriptor):
     blocks: tuple[Count, Count]  # rows and columns
 
     @property
-    def layout(self) -> Blocks:  # type: ignore[override]
+    def layout(self) -> Blocks:
         return Blocks(*self.blocks)
+
+    def check_fits(self, shape: tuple[int, int], least: int = 1) -> None:
+        """Refuse blocks of fewer than `least` pixels a side."""
+        if any(count * least > side for side, count in zip(shape, self.blocks, strict=True)):
+            choices = " and ".join(f"1 to {side // least}" for side in shape)
+            raise UsageError(
+                f"blocks = {list(self.blocks)} is too fine for the image, which allows {choices}."
+            )
 
 
 class Lbp(BlockDescriptor):
@@ -52,6 +61,7 @@ class Lbp(BlockDescriptor):
     root: bool = True
 
     def length(self, shape: tuple[int, int], learned: Weights) -> int:
+        self.check_fits(shape)
         return len(self.radii) * uniform_bins(self.neighbours)
 
     def build(self, shape: tuple[int, int], learned: Weights) -> Describe:
@@ -77,6 +87,7 @@ class Gabor(BlockDescriptor):
         return [max(1, side // (count * self.step)) for side, count in zip(shape, self.blocks, strict=True)]
 
     def length(self, shape: tuple[int, int], learned: Weights) -> int:
+        self.check_fits(shape)
         return int(np.prod(self._per_block(shape))) * self.scales * self.orientations
 
     def build(self, shape: tuple[int, int], learned: Weights) -> Describe:

@@ -2,10 +2,14 @@
 
 from typing import Annotated, Literal
 
+import cv2
 import numpy as np
 from pydantic import Field
 
+from dfr.faces.crops import Region
 from dfr.features.embedding import CROP_SIZE, five_point_map
+from dfr.geometry.camera import Camera
+from dfr.geometry.frontal import Fill, frontal_view, upright_map
 from dfr.geometry.lifting import Lifted, lift
 from dfr.geometry.shape_model import Fit, ShapeModel
 from dfr.pipeline.finder import Found
@@ -26,6 +30,52 @@ class LiftedImage(Settings):
         return lift(found.region, model.grid.at(fit.shape), fit.camera, self.size)
 
 
+class UprightImage(Settings):
+    """A 2D crop with the eyes and the mouth at fixed heights: Shao's baseline."""
+
+    method: Literal["upright"]
+    size: Side = 80
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size, self.size
+
+    def draw(self, found: Found, fit: Fit, model: ShapeModel) -> Lifted:
+        return flat_image(found.region, upright_map(found.landmarks, self.size), self.shape)
+
+
+class FrontalImage(UprightImage):
+    """The same crop of the textured head, turned to the front. `fill` completes what the photo hides."""
+
+    method: Literal["frontal"]  # type: ignore[assignment]
+    fill: Fill = "interpolate"
+
+    def draw(self, found: Found, fit: Fit, model: ShapeModel) -> Lifted:
+        vertices, front = model.grid.at(fit.shape), Camera(np.eye(3), 1.0, np.zeros(2))
+        to_head = upright_map(front.project(model.markup.at(fit.shape)), self.size)
+        lifted = lift(found.region, vertices, fit.camera, self.size * 3 // 2)
+        return frontal_view(
+            lifted, vertices, front.moved(cv2.invertAffineTransform(to_head)), self.size, self.fill
+        )
+
+
+class CentreImage(Settings):
+    """The middle of a photo that is aligned already, in the pixels of a 250 × 250 one: Dou's baseline."""
+
+    method: Literal["centre"]
+    width: Side = 80
+    height: Side = 150
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    def draw(self, found: Found, fit: Fit, model: ShapeModel) -> Lifted:
+        scale = min(found.photo_size) / 250
+        corner = (np.subtract(found.photo_size, 1) - scale * np.subtract(self.shape[::-1], 1)) / 2
+        return flat_image(found.region, np.column_stack([scale * np.eye(2), corner]), self.shape)
+
+
 class FivePointImage(Settings):
     """The 112 × 112 crop that neural embeddings expect."""
 
@@ -36,14 +86,16 @@ class FivePointImage(Settings):
         return CROP_SIZE, CROP_SIZE
 
     def draw(self, found: Found, fit: Fit, model: ShapeModel) -> Lifted:
-        return flat_image(found, five_point_map(found.landmarks), self.shape)
+        return flat_image(found.region, five_point_map(found.landmarks), self.shape)
 
 
-def flat_image(found: Found, to_photo: np.ndarray, shape: tuple[int, int]) -> Lifted:
+def flat_image(region: Region, to_photo: np.ndarray, shape: tuple[int, int]) -> Lifted:
     """A 2D crop, all of which counts as visible."""
     rows, columns = (np.arange(side, dtype=np.float32) for side in shape)
     points = np.dstack([a * columns + (b * rows + c)[:, None] for a, b, c in to_photo.tolist()])
-    return Lifted(found.region.warp(to_photo, shape[::-1]), np.ones(shape, np.float32), points)
+    return Lifted(region.warp(to_photo, shape[::-1]), np.ones(shape, np.float32), points)
 
 
-ImageStage = Annotated[LiftedImage | FivePointImage, Field(discriminator="method")]
+ImageStage = Annotated[
+    LiftedImage | UprightImage | FrontalImage | CentreImage | FivePointImage, Field(discriminator="method")
+]

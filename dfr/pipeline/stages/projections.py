@@ -20,4 +20,22 @@ class Wpca(Settings):
     whitening: Annotated[float, Field(ge=0, le=1)] = 0.5
 
 
-ProjectionStage = Annotated[NoProjection | Wpca, Field(discriminator="method")]
+class EnergyWpca(Settings):
+    """Whitened PCA that keeps a share of each patch's energy."""
+
+    learned: ClassVar[bool] = True
+    method: Literal["wpca-energy"]
+    energy: Annotated[float, Field(gt=0, lt=1)] = 0.95
+
+
+class Wccn(Settings):
+    """PCA, then whitening by the covariance within people, shrunk towards a sphere."""
+
+    learned: ClassVar[bool] = True
+    needs_labels: ClassVar[bool] = True
+    method: Literal["wccn"]
+    components: Count
+    shrinkage: Annotated[float, Field(gt=0, le=1)] = 0.1
+
+
+ProjectionStage = Annotated[NoProjection | Wpca | EnergyWpca | Wccn, Field(discriminator="method")]

@@ -1,10 +1,11 @@
 """A part's `occlusion`: how much each patch counts."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
+from dfr.errors import DfrError
 from dfr.features.blocks import Layout
 from dfr.geometry.lifting import Lifted
 from dfr.geometry.shape_model import Fit
@@ -39,4 +40,30 @@ class SoftOcclusion(Settings):
         return layout.means(np.minimum(image.visibility / self.full, 1))
 
 
-OcclusionStage = Annotated[NoOcclusion | OcclusionEncoding | SoftOcclusion, Field(discriminator="method")]
+class DynamicWeights(Settings):
+    """Shao's Eqs. 5 and 6: the probe's yaw picks the weights of both faces' vertical strips."""
+
+    learned: ClassVar[bool] = True
+    needs_labels: ClassVar[bool] = True
+    weighting: ClassVar[str] = "probe"
+    method: Literal["dynamic"]
+    yaw_step: Annotated[int, Field(ge=5, le=45)] = 15  # degrees between the poses that have weights
+    lowered: Annotated[tuple[Annotated[float, Field(ge=0, lt=1)], ...], Field(min_length=1)] = (0, 0.5)  # λ
+
+    def weigh(self, layout: Layout, image: Lifted, fit: Fit, learned: Weights) -> np.ndarray:
+        if not learned:  # they are searched last, so the other stages learn from every strip
+            return np.ones(layout.patches, np.float32)
+        weights = weights_at(fit.camera.turn, learned)
+        if len(weights) != layout.patches:
+            raise DfrError("The dynamic weights were fitted for other blocks. Fit them again with `dfr fit`.")
+        return weights
+
+
+def weights_at(yaw: float | np.ndarray, learned: Weights) -> np.ndarray:
+    """The dynamic weights of the nearest pose that has any."""
+    return learned["weights"][np.abs(np.subtract.outer(yaw, learned["yaws"])).argmin(axis=-1)]
+
+
+OcclusionStage = Annotated[
+    NoOcclusion | DynamicWeights | OcclusionEncoding | SoftOcclusion, Field(discriminator="method")
+]

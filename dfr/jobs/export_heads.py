@@ -1,0 +1,127 @@
+"""A store's faces as textured meshes and frontal views, and each subject's mean lifted face."""
+
+import logging
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from dfr import locations
+from dfr.datasets.spreadsheets import csv_bytes
+from dfr.datasets.where import select
+from dfr.errors import DfrError
+from dfr.faces.decode import Photo
+from dfr.geometry.frontal import Fill, filled
+from dfr.jobs.export_faces import MANIFEST, Kind, StoredFace, checked_size, export_faces, png, stored_faces
+from dfr.jobs.pool import open_pool
+from dfr.jobs.progress import progress
+from dfr.jobs.store_pipeline import pipeline_of
+from dfr.pipeline.extractor import Extractor
+from dfr.pipeline.views import FaceView, view_through
+from dfr.status import ImageError
+from dfr.store.output import claim_empty_folder
+from dfr.store.reading import Store
+from dfr.words import count
+
+_METRES = 0.01  # glTF's unit, per centimetre
+_SECONDS_PER_FACE = 0.005
+
+
+def glb(view: FaceView, fill: Fill) -> bytes:
+    """Binary glTF: y is up, and the face looks along z."""
+    from trimesh import Trimesh
+    from trimesh.visual import TextureVisuals
+    from trimesh.visual.material import PBRMaterial
+
+    rows, columns = view.vertices.shape[:2]
+    uv = np.dstack(np.meshgrid(np.linspace(0, 1, columns), np.linspace(1, 0, rows))).reshape(-1, 2)
+    skin = PBRMaterial(
+        baseColorTexture=Image.fromarray(view.filled(fill)),
+        metallicFactor=0,
+        roughnessFactor=1,
+        doubleSided=True,
+    )
+    vertices = _METRES * view.vertices.reshape(-1, 3)
+    mesh = Trimesh(vertices, view.triangles, visual=TextureVisuals(uv, skin), process=False)
+    return bytes(mesh.export(file_type="glb", include_normals=True))  # type: ignore[arg-type]
+
+
+def _mesh(
+    extractor: Extractor, photo: Photo, face: StoredFace, size: int, fill: Fill = "interpolate"
+) -> list[bytes]:
+    return [glb(view_through(extractor.model, photo, face.camera, face.shape, size), fill)]
+
+
+def _frontal(
+    extractor: Extractor, photo: Photo, face: StoredFace, size: int, fill: Fill = "interpolate"
+) -> list[bytes]:
+    return [png(view_through(extractor.model, photo, face.camera, face.shape, size).frontal(size, fill))]
+
+
+export_mesh = partial(export_faces, Kind({"mesh": ".glb"}, _mesh, 256, fills=True))
+export_frontal = partial(export_faces, Kind({"frontal": ".png"}, _frontal, 256, fills=True))
+
+
+def export_mean_faces(
+    store: Any,
+    out: str,
+    *,
+    size: int = 200,
+    where: str | None = None,
+    limit: int | None = None,
+    pipeline: Any = None,
+    model: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> list[str]:
+    """Each subject's lifted textures, averaged by visibility (Dou et al., Figure 4), into a new folder."""
+    opened, size = Store.of(store), checked_size(size)
+    table = opened.table(["subject", "face_size"], select(opened, where, limit))
+    subjects = table.subject[(table.subject != "") & table.face_size.notna()].sort_values(kind="stable")
+    if subjects.empty or not opened.attrs["sources"]:
+        raise DfrError(
+            f"{opened.url} has no located face with a subject{f' where {where}' if where else ''}."
+        )
+    loaded, subject_of = pipeline_of(opened, pipeline, model), subjects.to_dict()
+    claim_empty_folder(out)
+    faces = (face for batch in stored_faces(opened, subjects.index.to_numpy()) for face in batch)
+    people = (list(own) for _, own in groupby(faces, lambda face: subject_of[face.row]))
+    needs, lines = [source["root"] for source in opened.attrs["sources"]], []
+    with (
+        open_pool(workers, scheduler, seconds=len(subjects) * _SECONDS_PER_FACE, needs=needs) as pool,
+        progress(len(subjects), "averaging") as bar,
+    ):
+        for own, (data, used) in pool.map(
+            partial(_mean_face, size), people, setup=partial(Extractor, loaded)
+        ):
+            if used:
+                lines.append((subject_of[own[0].row], used, f"{own[0].row:07}.png"))
+                locations.write_bytes(locations.join(out, lines[-1][2]), data, private=False)
+            bar.update(len(own))
+    if unread := len(subjects) - sum(used for _, used, _ in lines):
+        problem = (
+            f"Cannot read {count(unread, 'photo')}. If the source has moved or changed, run `dfr extract`."
+        )
+        if not lines:
+            raise DfrError(problem)
+        logging.getLogger("dfr").warning(problem)
+    manifest = pd.DataFrame(sorted(lines), columns=["subject", "images", "mean_face"])
+    locations.write_bytes(locations.join(out, MANIFEST), csv_bytes(manifest), private=False)
+    return [locations.join(out, name) for name in (MANIFEST, *manifest.mean_face)]
+
+
+def _mean_face(size: int, extractor: Extractor, faces: list[StoredFace]) -> tuple[bytes, int]:
+    """The picture, and how many photos went into it."""
+    total, weight, used = np.zeros((size, size, 3)), np.zeros((size, size, 1)), 0
+    for face in faces:
+        try:
+            view = view_through(extractor.model, face.photo(), face.camera, face.shape, size)
+        except (OSError, ImageError):
+            continue
+        trust = view.visibility[..., None] ** 2
+        total, weight, used = total + trust * view.texture, weight + trust, used + 1
+    mean = np.rint(total / weight.clip(1e-9)).astype(np.uint8)
+    return png(filled(mean, weight[..., 0] > 0, "interpolate")), used

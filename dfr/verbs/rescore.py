@@ -1,0 +1,122 @@
+"""`dfr.rescore`."""
+
+import logging
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dfr import locations
+from dfr.errors import DfrError, UsageError
+from dfr.geometry.camera import Camera, pose_of
+from dfr.geometry.profile_net import window_of
+from dfr.geometry.shape_model import Fit
+from dfr.jobs.export_faces import StoredFace, stored_faces
+from dfr.jobs.match_plan import read_signatures
+from dfr.jobs.pool import open_pool
+from dfr.jobs.progress import progress
+from dfr.jobs.store_pipeline import pipeline_of
+from dfr.matching.scoring import Patches
+from dfr.matching.tiles import Signatures, score_pairs
+from dfr.pipeline.extractor import Extractor
+from dfr.pipeline.finder import Found, surroundings
+from dfr.pipeline.stages.shapes import with_identity
+from dfr.status import ImageError
+from dfr.store.matches import Result, open_matches
+from dfr.store.reading import Store
+from dfr.words import count
+
+_SECONDS_PER_PAIR = 0.01
+# A probe, its yaw, and its candidates' shapes and signatures.
+_Task = tuple[StoredFace, float, np.ndarray, Signatures]
+
+
+def rescore(
+    matches: locations.Location,
+    *,
+    top_k: int | None = None,
+    limit: int | None = None,
+    pipeline: Any = None,
+    model: str | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Score each probe of a top-k result again, lifted with each candidate's own 3D shape (Dou et al., 4.1).
+
+    Returns a row per candidate: `probe` and `gallery` (store rows, with their paths and subjects), the new
+    `rank` (from 0) and `score`, and `first_rank` and `first_score`. A probe whose photo is gone scores NaN.
+    """
+    if any(number is not None and number < 1 for number in (top_k, limit)):
+        raise UsageError("top_k and limit must be at least 1.")
+    found = open_matches(matches)
+    if "index" not in found:
+        raise UsageError(
+            f"{matches} is a dense result. Make a list of candidates with `dfr match --top-k K`."
+        )
+    urls = [Result(found.encoding["source"]).store_url(side) for side in ("probe", "gallery")]
+    if None in urls:
+        raise DfrError(f"Re-scoring needs the stores that {matches} was made from.")
+    probes, gallery = (Store(str(url)) for url in urls)
+    loaded = pipeline_of(probes, pipeline, model)
+    if loaded.spec.image.method not in ("lifted", "frontal"):
+        raise UsageError(f"{loaded.name} describes a flat crop, which no 3D shape changes.")
+    listed = found[["score", "index"]].reset_coords(drop=True).isel(probe=slice(limit), rank=slice(top_k))
+    table = listed.to_dataframe().reset_index().query("index >= 0")
+    table = table.rename(columns={"index": "gallery", "rank": "first_rank", "score": "first_score"})
+    table = table.sort_values(["probe", "first_rank"], ignore_index=True)
+    lines, scores, unread = table.groupby("probe").indices, np.full(len(table), np.nan, np.float32), 0
+    needs = [source["root"] for source in probes.attrs["sources"]]
+    with (
+        open_pool(workers, scheduler, seconds=len(table) * _SECONDS_PER_PAIR, needs=needs) as pool,
+        progress(len(lines), "re-scoring", "probe") as bar,
+    ):
+        tasks = _tasks(probes, gallery, lines, table.gallery.to_numpy())
+        for (face, *_), own in pool.map(_rescore, tasks, setup=partial(Extractor, loaded)):
+            scores[lines[face.row]] = np.nan if own is None else own
+            unread += own is None
+            bar.update()
+    if unread:
+        problem = (
+            f"Cannot read {count(unread, 'photo')}. If the source has moved or changed, run `dfr extract`."
+        )
+        if unread == len(lines):
+            raise DfrError(problem)
+        logging.getLogger("dfr").warning(problem)
+    table = table.assign(score=scores).sort_values(
+        ["probe", "score"], ascending=[True, False], ignore_index=True
+    )
+    table = table.assign(rank=table.groupby("probe").cumcount())
+    table = table[["probe", "rank", "gallery", "score", "first_rank", "first_score"]]
+    for side, store in (("probe", probes), ("gallery", gallery)):
+        table = table.join(
+            store.table(["path", "subject"], np.unique(table[side])).add_prefix(f"{side}_"), on=side
+        )
+    return table
+
+
+def _tasks(probes: Store, gallery: Store, lines: dict, candidates: np.ndarray) -> Iterator[_Task]:
+    for batch in stored_faces(probes, np.array(list(lines), int)):
+        rows = np.unique(np.concatenate([candidates[lines[face.row]] for face in batch]))
+        shapes, signatures = gallery.read("shape_coefficients", rows), read_signatures(gallery, rows)
+        for face, yaw in zip(batch, probes.read("yaw", [face.row for face in batch]), strict=True):
+            own = np.searchsorted(rows, candidates[lines[face.row]])
+            yield face, yaw, shapes[own], signatures[own]
+
+
+def _rescore(extractor: Extractor, task: _Task) -> np.ndarray | None:
+    face, yaw, shapes, candidates = task
+    fit = Fit(Camera.from_vector(face.camera), face.shape)
+    window, pose = window_of(fit.camera), pose_of(fit.camera.rotation)
+    try:
+        photo = face.photo()
+        found = Found(photo.size, surroundings(photo, window), window.box, fit, pose, face.landmarks, 1.0, 1)
+    except (OSError, ImageError):
+        return None
+    fits = (with_identity(fit, face.landmarks, shape, extractor.model) for shape in shapes)
+    lifted = [extractor.signature(extractor.image(found, each), each) for each in fits]
+    parts = {
+        name: Patches(*map(np.stack, zip(*(own[name] for own in lifted), strict=True))) for name in lifted[0]
+    }
+    return score_pairs(extractor.pipeline.scoring, Signatures(parts, np.full(len(shapes), yaw)), candidates)
