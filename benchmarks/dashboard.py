@@ -9,7 +9,7 @@ cycle through rendered photos. FOLDER is made on the first call (3 GB for a mill
 import argparse
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +28,6 @@ CHROMIUM_FLAGS = [
     "--disable-quic",
     "--disable-sync",
 ]
-READING_SECONDS = 5  # that a user spends on the first page
 
 
 class Lazy:
@@ -103,7 +102,6 @@ def tour(page: Page, address: str, photo: Path, measure: Callable[..., None]) ->
         return page.get_by_role("option", name=option, exact=True).click
 
     measure("first page", lambda: page.goto(address), "figure img")
-    time.sleep(READING_SECONDS)
     measure("accuracy per pose", follow("Accuracy per pose"), ".barlayer .point")
     measure("a bin's errors", mark(".barlayer .point path", 1), "figure img")
     measure("one pair", follow("Why this score"), "text=Probe, lifted")
@@ -120,6 +118,10 @@ def tour(page: Page, address: str, photo: Path, measure: Callable[..., None]) ->
     measure("EER per pose", pick("Metric", "EER"), ".ytitle:has-text('EER')")
     measure("search page", follow("Search"), "text=Every face")
     measure("search", lambda: page.locator("input[type=file]").set_input_files(photo), "text=Searched")
+
+
+def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in processes if process.is_running())
 
 
 def main() -> None:
@@ -142,19 +144,28 @@ def main() -> None:
         page.set_default_timeout(300_000)
         started = time.perf_counter()
         with dfr.dashboard(run, port=0) as dashboard:
-            print(f"starting the server: {time.perf_counter() - started:.1f} s")
-            print(f"{'':28}  wall s  server CPU s    MB")
             server = psutil.Process(dashboard.process.pid)
+            chromium = [child for child in psutil.Process().children(True) if "chrom" in child.name()]
+
+            def clocks() -> np.ndarray:
+                drawing = {
+                    *chromium,
+                    *(each for one in chromium if one.is_running() for each in one.children(True)),
+                }
+                return np.array([time.perf_counter(), cpu_seconds([server]), cpu_seconds(drawing)])
 
             def measure(name: str, act: Callable[[], object], shown: str) -> None:
-                wall, cpu = time.perf_counter(), sum(server.cpu_times()[:2])
+                before = clocks()
                 act()
                 page.wait_for_selector(shown)
                 page.wait_for_selector("[data-test-script-state=notRunning]")
-                wall, cpu = time.perf_counter() - wall, sum(server.cpu_times()[:2]) - cpu
-                print(f"{name:28}{wall:8.2f}{cpu:14.2f}{server.memory_info().rss / 1e6:6.0f}", flush=True)
+                seconds = "".join(f"{value:13.2f}" for value in clocks() - before)
+                print(f"{name:28}{seconds}{server.memory_info().rss / 1e6:13.0f}", flush=True)
                 time.sleep(1)
 
+            ready = time.perf_counter() - started
+            print(f"{'':28}       wall s   server CPU  browser CPU    server MB")
+            print(f"{'starting the server':28}{ready:13.2f}{cpu_seconds([server]):13.2f}")
             tour(page, dashboard.url, next((args.folder / "demo/photos").glob("*/06*.jpg")), measure)
             if (status := Path(f"/proc/{server.pid}/status")).exists():
                 print("peak memory:", status.read_text().split("VmHWM:")[1].splitlines()[0].strip())

@@ -1,11 +1,12 @@
 """The runs that this server shows. They are fixed at its start: no URL can name another folder."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import dfr
+from dfr import plot
 from dfr.errors import DfrError
 from dfr.verbs.explore import Explorer
 
@@ -35,14 +36,16 @@ def current(name: str) -> Explorer:
 
 
 def warm_up() -> None:
-    """Read what the later pages need while the user looks at the first."""
+    """Read what the first run's pages need before anyone waits for one."""
     run = next(iter(_explorers.values()))
-    for step in (
-        run.poses,
-        lambda: run.evaluation().prepare(),
+    steps: list[Callable[[], object]] = [
+        lambda: plot.poses(run.poses()),
         lambda: run.face(0),
         run.order,
         lambda: run.order("pose"),
-    ):
+    ]
+    if run.report():
+        steps.append(lambda: run.evaluation().prepare())
+    for step in steps:
         with contextlib.suppress(DfrError):  # the page that needs it says what is wrong
             step()

@@ -1,9 +1,10 @@
 """Starting the dashboard."""
 
 import contextlib
+import ctypes
 import os
 import socket
-import threading
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from dfr.errors import DfrError, UsageError
 
 PASSWORD = "DFR_DASHBOARD_PASSWORD"
 _SHORTEST_PASSWORD = 8
+_M_ARENA_MAX = -8
 _FIRST_PORT, _PORTS_TRIED = 8501, 20
 
 # These outrank the user's own Streamlit settings.
@@ -48,12 +50,13 @@ def serve(
     """Serve some runs until interrupted. `method` is the `pipeline` or `model` that `dfr.explore` takes."""
     password = read_password(address)
     keep_offline()
+    _share_one_heap()
     from dfr_dashboard import app, runs
 
     runs.open_runs(folders, **method)
     listener = _listen(address, port)
     guarded = Guard(st.App(app.main), password)
-    threading.Thread(target=runs.warm_up, daemon=True).start()
+    runs.warm_up()
     host = f"[{address}]" if ":" in address else address
     print(f"Dashboard: http://{host}:{listener.getsockname()[1]}  (Ctrl-C stops it)", flush=True)
     config = uvicorn.Config(guarded, log_level="warning", timeout_graceful_shutdown=2)
@@ -79,6 +82,12 @@ def keep_offline() -> None:
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
     bootstrap.load_config_options({name.replace(".", "_"): value for name, value in _SETTINGS.items()})
     os.environ.update(HF_HUB_OFFLINE="1", PIP_NO_INDEX="1")
+
+
+def _share_one_heap() -> None:
+    """Each page runs in a new thread, and glibc would let every thread's heap keep its own peak."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def _listen(address: str, port: int | None) -> socket.socket:

@@ -189,6 +189,16 @@ def test_an_incomplete_run_opens_and_says_what_is_absent(page, run, visits):
         expect(main(page)).to_contain_text(words)
 
 
+def test_the_report_draws_its_figures_without_a_network(browser, runs):
+    page, requests = browser.new_page(offline=True), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((runs / "main/report.html").as_uri(), timeout=0)
+    expect(page.locator(".barlayer text").first).to_contain_text("n=6")
+    expect(page.locator(".plotly-graph-div:not(:has(.main-svg))")).to_have_count(0)
+    expect(page.get_by_role("row").filter(has_text="notes.jpg")).to_contain_text("<b>")
+    assert len(requests) == 1
+
+
 def test_a_login_opens_the_pages(browser, runs, monkeypatch):
     monkeypatch.setenv("DFR_DASHBOARD_PASSWORD", "a long pass phrase")
     with dfr.dashboard(runs / "main", port=0) as server:

@@ -1,0 +1,89 @@
+import io
+
+import numpy as np
+import pytest
+from evaluation_support import make_store, score_matrix
+from PIL import Image
+
+import dfr
+from dfr.errors import UsageError
+from dfr.evaluation import matrix
+from dfr.faces.decode import Photo
+from dfr.plot.faces import Crop
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return make_store(tmp_path_factory.mktemp("run") / "signatures.zarr")
+
+
+def test_the_matrix_is_reduced_to_mean_scores(store, monkeypatch):
+    monkeypatch.setattr(matrix, "MOST_CELLS", 12)
+    scores = score_matrix(store)
+    np.fill_diagonal(scores, np.nan)
+    _, window = dfr.explore(store).matrix("subject")
+    np.testing.assert_allclose(
+        window.scores, np.nanmean(scores.reshape(12, 10, 12, 10), axis=(1, 3)), atol=1e-5
+    )
+    assert not window.sampled
+
+
+def test_a_large_window_is_sampled_and_a_small_one_exact(store, monkeypatch):
+    monkeypatch.setattr(matrix, "_MOST_FACES", 10)
+    run = dfr.explore(store)
+    assert (np.diff(store.read("label_yaw")[run.order("pose")]) >= 0).all()
+    for size, sampled in ((60, True), (4, False)):
+        _, window = run.matrix("pose", top=0, left=999, size=size)
+        pairs = window.table()
+        np.testing.assert_allclose(pairs.score, score_matrix(store)[pairs.probe, pairs.gallery], atol=1e-5)
+        assert window.sampled == sampled and window.gallery.edges[[0, -1]].tolist() == [120 - size, 120]
+
+
+def test_neighbours_are_found_with_or_without_matches(store):
+    scores = score_matrix(store)[7]
+    scores[7] = -np.inf
+    assert dfr.explore(store).neighbours(7, search=False) is None
+    assert dfr.explore(store).neighbours(7, 3).image.tolist() == np.argsort(-scores)[:3].tolist()
+    dfr.match(store, out=store.url.replace("signatures.zarr", "matches.zarr"))
+    assert dfr.explore(store).neighbours(7, 3, search=False).score.tolist() == pytest.approx(
+        np.sort(scores)[:-4:-1], abs=0.01
+    )
+    with pytest.raises(UsageError, match="no image -1"):
+        dfr.explore(store).neighbours(-1)
+
+
+def test_saved_trials_give_the_reports_numbers(tmp_path, monkeypatch):
+    make_store(tmp_path / "signatures.zarr", faceless=[1])
+    fresh = dfr.evaluate(tmp_path, out=tmp_path, where="series == 1", fmr=0.2)
+    monkeypatch.setattr("dfr.verbs.evaluate.evaluate_runs", None)
+    assert dfr.explore(tmp_path).evaluation().to_dict() == fresh.to_dict()
+
+
+def test_an_erased_person_vanishes_from_an_open_run(own_run):
+    run = dfr.explore(own_run)
+    assert len(run.find("synthetic-002")) == 5 and run.refreshed() is run
+    dfr.forget(own_run, subject="synthetic-002")
+    run = run.refreshed()
+    assert not len(run.find("synthetic-002")) and run.report()["people"] == 5
+    assert not run.face(5).pictures() and not run.evaluation().comparisons.probe.between(5, 9).any()
+
+
+def test_a_patchs_tint_lands_on_its_part_of_the_photo(rendered_run):
+    pair = dfr.explore(rendered_run).pair(2, 7)
+    (part, index), probe = next(iter(pair.maps.items())), pair.probe
+    texel = tuple(np.array(index.shape) * 2 // 5)
+    chosen = (pair.patches.part == part) & (pair.patches.patch == index[texel])
+    x, y = np.rint(probe.crop.place(probe.view.points[index == index[texel]])).astype(int).T
+    for sign in (1, -1):
+        pair.patches = pair.patches.assign(contribution=sign * chosen, weight=1.0)
+        red, _, blue = np.median(pair.pictures(part)["Probe"][y, x], axis=0)
+        assert sign * (blue - red) > 100
+
+
+def test_a_crop_keeps_places_in_a_large_photo():
+    pixels = np.zeros((3000, 4000, 3), np.uint8)
+    pixels[2480:2520, 3680:3720] = 255
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG")
+    crop = Crop.of(Photo(file.getvalue()), np.array([3000, 2000, 4000, 3000]), 192)
+    bright = np.argwhere(crop.pixels.min(axis=-1) > 240).mean(axis=0)[::-1]
+    assert bright + 0.5 == pytest.approx(crop.place(np.array([3700, 2500])), abs=1)
