@@ -1,5 +1,6 @@
 """How far the run is, what failed, and which poses it holds."""
 
+import math
 import time
 from typing import Any
 
@@ -22,8 +23,10 @@ def show(run: Explorer) -> None:
         f"{run.name}: pipeline {state['pipeline']}"
         + f", protocol {report.get('protocol')}" * bool(report.get("protocol"))
     )
-    if not state["finished"] or state["matches"] == "unfinished":
+    if not state["finished"]:
         _progress(run, state)
+    if not report or state["matches"] == "unfinished":
+        _watch(run, state, bool(report))
     absent = [f"The photos are not at {root}, so no pictures are shown." for root in state["absent_sources"]]
     absent += [_MATCHES[state["matches"]]] if state["matches"] in _MATCHES else []
     parts.notices([*absent, *report.get("notes", ["There is no report of the store as it is now."])])
@@ -68,16 +71,18 @@ def show(run: Explorer) -> None:
 
 
 @st.fragment(run_every=_REFRESH_SECONDS)
-def _progress(run: Explorer, shown: dict[str, Any]) -> None:
-    state = run.refreshed().progress()
-    if (state["finished"], state["matches"]) != (shown["finished"], shown["matches"]):
+def _watch(run: Explorer, shown: dict[str, Any], has_report: bool) -> None:
+    """Draw the page again whenever a running job has moved on."""
+    now = run.refreshed()
+    if (now.progress(), bool(now.report())) != (shown, has_report):
         st.rerun()
-    if state["finished"]:
-        return
+
+
+def _progress(run: Explorer, state: dict[str, Any]) -> None:
     done, now = state["images"] - state["pending"], time.monotonic()
     then, done_then = st.session_state.setdefault(f"first-seen-{run.folder}", (now, done))
     line = f"Extraction is unfinished: {done:,} of {state['images']:,} images"
-    if done > done_then:
+    if done > done_then and state["pending"]:
         rate = (done - done_then) / (now - then)
-        line += f", {rate:,.0f} a second, about {state['pending'] / rate / 60:,.1f} minutes left"
+        line += f", {rate:,.1f} a second, about {math.ceil(state['pending'] / rate / 60):,} min left"
     st.progress(done / max(state["images"], 1), line)
