@@ -8,6 +8,7 @@ import pandas as pd
 from dfr.jobs.match_plan import block_faces, read_signatures
 from dfr.jobs.pool import cores, open_pool
 from dfr.jobs.progress import progress
+from dfr.matching import single_pass
 from dfr.matching.blocks import BlockPair, spans
 from dfr.matching.chance import Chance, naming_threshold
 from dfr.matching.people import Fusion, best_by_person, score_people
@@ -32,9 +33,10 @@ def score_store(store: Store, rows: np.ndarray, faces: Signatures) -> np.ndarray
     """(faces, rows) exact scores."""
 
     def score(_: None, span: slice) -> np.ndarray:
-        return BlockPair(
-            store.scoring, faces, read_signatures(store, rows[span]), np.arange(len(faces)), rows[span]
-        ).dense()
+        gallery = read_signatures(store, rows[span])
+        if single_pass.applies(store.scoring, len(faces)):
+            return single_pass.score_few(store.scoring, faces, gallery)
+        return BlockPair(store.scoring, faces, gallery, np.arange(len(faces)), rows[span]).dense()
 
     scores = np.empty((len(faces), len(rows)), np.float32)
     blocks = spans(len(rows), max(block_faces(store.scoring) // 2, 1))

@@ -139,18 +139,23 @@ def _score_part(part: Part, ours: Patches, theirs: Patches, product: Product) ->
         for patch in range(part.patches):
             weight = product(ours.weights[:, patch, None], theirs.weights[:, patch, None])
             total += weight * _similarity(part, ours.vectors[:, patch], theirs.vectors[:, patch], product)
+    return normalise(part, total, shared)
+
+
+def normalise(part: Part, total: np.ndarray, shared: np.ndarray) -> np.ndarray:
+    """Eq. 4 from its weighted sum and the sum of its weights."""
     return np.divide(
         total, shared + np.float32(part.prior), out=np.full_like(total, np.nan), where=shared > 0
     )
 
 
 def _sides(part: Part, probes: Signatures, gallery: Signatures) -> tuple[Patches, Patches]:
-    return _embed(part, probes.parts[part.name], probe=True), _embed(
+    return embed(part, probes.parts[part.name], probe=True), embed(
         part, gallery.parts[part.name], probe=False
     )
 
 
-def _embed(part: Part, patches: Patches, *, probe: bool) -> Patches:
+def embed(part: Part, patches: Patches, *, probe: bool) -> Patches:
     """One side's weights, and vectors for a Euclidean distance or, for cosines, as long as their weight."""
     vectors, weights = patches.vectors.astype(np.float32), pair_weights(part, patches.weights, probe=probe)
     vectors[~weights.any(axis=-1)] = 0  # whatever a faceless row holds, NaN included

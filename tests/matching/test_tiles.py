@@ -3,6 +3,7 @@ import pytest
 from matching_support import COSINE, RULES, loop_scores, random_signatures
 from numpy.testing import assert_allclose
 
+from dfr.matching import single_pass
 from dfr.matching.blocks import BlockPair
 from dfr.matching.people import enrol, score_people
 from dfr.matching.scoring import Part, Patches, Scoring
@@ -36,6 +37,8 @@ def test_tiles_of_any_size_agree_with_a_plain_loop(rule):
     pair = BlockPair(scoring, probes, gallery, np.arange(11), np.arange(17))
     for side in (1, 4, 11, 100):
         assert_allclose(pair.dense(side), expected, atol=1e-5)
+    if single_pass.applies(scoring, len(probes)):
+        assert_allclose(single_pass.score_few(scoring, probes, gallery), expected, atol=1e-5)
     assert_allclose(score_pairs(scoring, probes, gallery[:11]), np.diag(expected), atol=1e-5)
 
 
