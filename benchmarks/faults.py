@@ -4,6 +4,7 @@ Each fault is kill -9 of the driver, kill -9 of a worker, or Ctrl-C. POSIX only.
 """
 
 import argparse
+import io
 import os
 import random
 import shutil
@@ -13,21 +14,26 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 
 import psutil
 import xarray as xr
 
+from dfr.cli.main import main as run_command
 from dfr.datasets.synthetic import render_people
 from dfr.store.reading import Store
 
 FAULTS = ("driver", "worker", "interrupt")
 
 
+def arguments(source: Path, out: Path) -> list[str]:
+    return ["run", str(source), "--out", str(out), "--workers", "2"]
+
+
 def start(source: Path, out: Path) -> psutil.Popen:
     """Returns once the store exists, since a kill during imports shows nothing."""
-    command = [sys.executable, "-m", "dfr", "run", source, "--out", out, "--workers", "2"]
+    command = [sys.executable, "-m", "dfr", *arguments(source, out)]
     job = psutil.Popen(
         command,
         stdout=subprocess.DEVNULL,
@@ -87,7 +93,10 @@ def assert_same(run: Path, calm: Path) -> None:
 
 
 def finish(source: Path, run: Path) -> None:
-    assert start(source, run).wait(600) == 0, run.with_suffix(".log").read_text()
+    """The same command, but in this process, which has its imports done."""
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as messages:
+        status = run_command(arguments(source, run))
+    assert status == 0, messages.getvalue()
 
 
 def fault_run(source: Path, folder: Path, kills: int, seed: int) -> Counter:
@@ -126,12 +135,12 @@ def fault_run(source: Path, folder: Path, kills: int, seed: int) -> Counter:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--source", type=Path, help="default: 500 rendered photos")
+    parser.add_argument("--source", type=Path, help="default: 120 rendered photos")
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        source = args.source or render_people(Path(folder, "photos"), people=50, yaws=range(-45, 46, 10))
+        source = args.source or render_people(Path(folder, "photos"), people=12, yaws=range(-45, 46, 10))
         for (fault, stage), times in sorted(fault_run(source, Path(folder), args.kills, args.seed).items()):
             print(f"{times:3} {fault}: {stage}")
 

@@ -21,7 +21,15 @@ def is_remote(location: str) -> bool:
 def absolute(location: Location) -> str:
     """The spelling that means the same in every working directory, and so on every worker."""
     text = os.fspath(location).removeprefix("file://")
-    return text.rstrip("/") if is_remote(text) else os.path.realpath(Path(text).expanduser())
+    return text.rstrip("/") if is_remote(text) else Path(os.path.realpath(Path(text).expanduser())).as_posix()
+
+
+def absolute_source(location: Location) -> str:
+    """A link to a manifest keeps its own folder, since the paths in it are relative to that."""
+    resolved, path = absolute(location), Path(location).expanduser()
+    if is_remote(resolved) or not (path.is_symlink() and path.is_file()):
+        return resolved
+    return join(absolute(path.parent), path.name)
 
 
 def join(root: str, relative: str) -> str:
@@ -32,7 +40,7 @@ def join(root: str, relative: str) -> str:
 
 
 def parent(location: str) -> str:
-    return location.rpartition("/")[0] if is_remote(location) else str(Path(location).parent)
+    return location.rpartition("/")[0] if is_remote(location) else Path(location).parent.as_posix()
 
 
 def filesystem(location: str) -> tuple[Any, str]:

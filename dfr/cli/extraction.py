@@ -17,7 +17,10 @@ _FLAGS = {
 
 def add_extraction(parser: ArgumentParser, out: str, about_out: str) -> None:
     parser.add_argument(
-        "source", nargs="+", metavar="SOURCE", help="a folder, a CSV or Parquet manifest, or tar shards"
+        "source",
+        nargs="*",
+        metavar="SOURCE",
+        help="a folder, a CSV or Parquet manifest, or tar shards (default: the store's)",
     )
     parser.add_argument("--out", required=True, metavar=out, help=about_out)
     parser.add_argument("--pattern", help="read labels from file names, as in '{subject}_{yaw}.jpg'")

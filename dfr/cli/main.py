@@ -62,6 +62,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("\ndfr: Interrupted. The same command carries on from here.", file=sys.stderr)
         return _INTERRUPTED
+    except Exception as error:
+        # The S3 client's errors share no base with Python's, and dfr does not import it.
+        if not type(error).__module__.startswith(("botocore", "aiobotocore", "aiohttp")):
+            raise
+        print(f"dfr: Remote storage failed: {error}. Check the endpoint and credentials.", file=sys.stderr)
+        return 1
     finally:
         log.removeHandler(handler)
     return 0

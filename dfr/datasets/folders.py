@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from dfr import locations
 from dfr.datasets import photos
 from dfr.faces.decode import START_BYTES, image_format
+from dfr.words import printable
 
 _IMAGE_SUFFIXES = tuple(
     ".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .pgm .ppm .pbm .pnm .avif .heic .heif".split()  # noqa: SIM905
@@ -27,6 +28,7 @@ class Listing:
     images: list[str] = field(default_factory=list)
     shards: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
+    denied: list[str] = field(default_factory=list)  # folders that could not be listed
     stamps: dict[str, int] = field(default_factory=dict)  # where listing gives them for free
 
 
@@ -55,7 +57,7 @@ def list_folder(root: str) -> Listing:
                 listing.stamps[photos.escape(path)] = photos.remote_stamp(info)
         paths = list(listing.stamps)
     else:
-        paths = [photos.escape(path) for path in _walk(root)]
+        paths = [photos.escape(path) for path in _walk(root, listing.denied)]
     doubtful: list[str] = []
     for path in paths:
         if has_image_suffix(path):
@@ -83,7 +85,7 @@ def _first_bytes(root: str, paths: list[str]) -> list[bytes | Exception]:
     )
 
 
-def _walk(root: str) -> Iterator[str]:
+def _walk(root: str, denied: list[str]) -> Iterator[str]:
     """Follows links, but enters each folder once, and by its real name if it has one here."""
     visited: set[tuple[int, int]] = set()
     real = [""]
@@ -100,7 +102,8 @@ def _walk(root: str) -> Iterator[str]:
         except PermissionError:
             if not folder:
                 raise
-            log.warning("Cannot list %s: permission denied.", photos.escape(location))
+            log.warning("Cannot list %s: permission denied.", printable(location))
+            denied.append(photos.escape(folder))
             continue
         for entry in entries:
             is_link = entry.is_symlink()
@@ -120,4 +123,4 @@ def _identity(folder: str) -> tuple[int, int]:
 def _contains(folder: str, root: str) -> bool:
     """Whether `folder` is a link to somewhere above the source, which would pull in its neighbours."""
     link = folder.rstrip("/")
-    return os.path.islink(link) and root.startswith(os.path.realpath(link).rstrip(os.sep) + os.sep)
+    return os.path.islink(link) and root.startswith(locations.absolute(link).rstrip("/") + "/")

@@ -1,5 +1,6 @@
 """A CSV or Parquet table of images."""
 
+import logging
 import posixpath
 import re
 
@@ -27,6 +28,7 @@ def read_manifest(url: str) -> pd.DataFrame:
         raise DfrError(f"{url}, line {table.index[table.path == ''][0]}: the path is empty.")
     table["path"] = tidy_paths(table.path, locations.parent(url))
     if "subject" not in table:
+        logging.getLogger("dfr").warning("%s has no column `subject`, so its images are unlabelled.", url)
         table.insert(1, "subject", "")
     return gather_hints(table)
 
@@ -41,7 +43,7 @@ def tidy_paths(paths: pd.Series, root: str) -> pd.Series:
     odd = paths.str.contains(r"\\|\./|//")
     if odd.any():
         paths = paths.mask(odd, paths[odd].map(tidy))
-    return paths.str.removeprefix(root.replace("\\", "/") + "/")
+    return paths.str.removeprefix(f"{root}/")
 
 
 def gather_hints(table: pd.DataFrame) -> pd.DataFrame:

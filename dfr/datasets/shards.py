@@ -12,6 +12,7 @@ from dfr.datasets import folders, photos
 from dfr.faces.decode import MAX_FILE_BYTES, file_too_large
 from dfr.status import ImageError, Status
 
+REST = "/(rest)"
 _SIDECAR_BYTES = 1 << 20
 _READ_AHEAD = 8 << 20
 
@@ -46,7 +47,7 @@ def read_shard(root: str, shard: str) -> Iterator[Sample]:
                 images = [member for member in members if folders.has_image_suffix(member.name)]
                 yield from (_sample(f"{shard}/{image.name}", image, members) for image in images)
     except tarfile.TarError:
-        path = f"{shard}/(rest)"
+        path = shard + REST
         error = ImageError(Status.DAMAGED_IMAGE, "the shard is cut short, compressed or not a tar file")
         yield Sample(path, tarfile.BLOCKSIZE, 0, {"path": path, "subject": ""}, None, error)
 

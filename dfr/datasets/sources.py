@@ -30,15 +30,17 @@ class Source:
     pairs: dict[str, pd.DataFrame] = field(default_factory=dict)
     shards: list[str] = field(default_factory=list)
     stamps: dict[str, int] = field(default_factory=dict)
+    denied: list[str] = field(default_factory=list)
+    pattern: str | None = None
 
-    def record(self) -> dict[str, str]:
+    def record(self) -> dict[str, str | None]:
         """What a store keeps, to find the photos again."""
-        return {"url": self.url, "root": self.root, "layout": self.layout}
+        return {"url": self.url, "root": self.root, "layout": self.layout, "pattern": self.pattern}
 
 
 def read_source(source: locations.Location, pattern: str | None = None, *, repeats: bool = False) -> Source:
     """Read a folder, manifest, tar shard or single photo. `repeats` keeps every line of a manifest."""
-    url = locations.absolute(source)
+    url = locations.absolute_source(source)
     if locations.is_folder(url):
         found = _from_listing(url, url, folders.list_folder(url), pattern)
     elif not locations.exists(url):
@@ -85,9 +87,8 @@ def _from_listing(url: str, root: str, listing: folders.Listing, pattern: str | 
         log.info("Passed over %s beside the images, such as %s.", others, printable(listing.others[0]))
     table = table.set_axis(table.path)  # so that an error names the file
     table.attrs["url"] = url
-    return Source(
-        url, root, labelled.layout, typed_labels(table), labelled.pairs, listing.shards, listing.stamps
-    )
+    files = listing.shards, listing.stamps, listing.denied
+    return Source(url, root, labelled.layout, typed_labels(table), labelled.pairs, *files, pattern)
 
 
 def _from_manifest(url: str, root: str, pattern: str | None, repeats: bool) -> Source:

@@ -36,7 +36,7 @@ def read_table(
         raise DfrError(f"{url} has two columns named {table.columns[table.columns.duplicated()][0]!r}.")
     if not set(required) <= set(names):
         raise _no_header(url, required, ", ".join(names))
-    table = table.apply(lambda column: restored(column.fillna("").str.strip())) if len(table) else table
+    table = table.apply(_cells) if len(table) else table
     filled = table != ""
     table = table.loc[filled.any(axis=1), filled.any().to_numpy() | [bool(name) for name in names]]
     table.attrs["url"] = url
@@ -45,35 +45,46 @@ def read_table(
 
 def numbers(table: pd.DataFrame, column: str) -> np.ndarray:
     """A column of `read_table` as floats, with a decimal point or comma. Empty cells are NaN."""
-    text = table[column].str.replace("−", "-").str.rstrip("° ").str.replace(",", ".")
-    values = pd.to_numeric(text, errors="coerce").to_numpy(float, na_value=np.nan)
-    wrong = ~np.isfinite(values) & ~text.str.lower().isin(_NO_NUMBER).to_numpy()
+    codes, cells = table[column].factorize()
+    text = cells.str.replace("−", "-").str.rstrip("° ").str.replace(",", ".")
+    values = np.asarray(pd.to_numeric(text.astype(object), errors="coerce"), float)
+    wrong = ~np.isfinite(values) & ~text.str.lower().isin(_NO_NUMBER)
     if wrong.any():
-        line = table.index[wrong][0]
+        line = table.index[wrong[codes]][0]
         raise DfrError(
             f"{table.attrs.get('url', 'The table')}, line {line}: "
-            f"{column} is {table[column][line]!r}, which is not a number."
+            f"{column} is {cells[wrong][0]!r}, which is not a number."
         )
-    return values
+    return values[codes]
 
 
 def typed(column: pd.Series) -> pd.Series:
     """Numbers if every cell is plainly one. `007` and `05_1` are names, so they stay text."""
-    distinct = pd.Series(column.unique())
-    filled = distinct[distinct != ""]
+    codes, cells = column.factorize()
+    distinct = pd.Series(cells)
+    filled = distinct[~distinct.str.lower().isin(_NO_NUMBER)]
     # 1,234 could be a thousand or one.
     plain = filled.str.fullmatch(r"[+-]?(0|[1-9]\d{0,14})(\.\d+([eE][+-]?\d+)?|,(\d{1,2}|\d{4,}))?")
     if filled.empty or not plain.all():
         return column
-    converted = pd.to_numeric(column.astype(object).replace({"": np.nan}).str.replace(",", "."))
+    converted = pd.to_numeric(distinct.astype(object).str.replace(",", "."), errors="coerce")
     # 1.1 and 1.10 must not become one label.
-    return converted if converted.nunique() == len(filled) else column
+    return converted.iloc[codes].set_axis(column.index) if converted.nunique() == len(filled) else column
+
+
+def one_spelling(name: str) -> str:
+    """macOS stores accents apart from their letters, and web pages bring no-break spaces."""
+    return unicodedata.normalize("NFC", name).replace("\xa0", " ")
 
 
 def composed(column: pd.Series) -> pd.Series:
-    """Accents in one spelling, since macOS stores them apart from their letters."""
-    other = {name: unicodedata.normalize("NFC", name) for name in column.unique() if not name.isascii()}
+    other = {name: one_spelling(name) for name in column.unique().tolist() if not name.isascii()}
     return column.map(lambda name: other.get(name, name)) if other else column
+
+
+def _cells(column: pd.Series) -> pd.Series:
+    cells = column.fillna("").str.strip()
+    return restored(cells) if cells.str.startswith("'").any() else cells
 
 
 def _folded(name: str) -> str:

@@ -169,10 +169,25 @@ class _Parser:
     def _compare(self, left: _Operand, mark: str, right: _Operand) -> np.ndarray:
         if left.values is None and right.values is None:
             raise self._error(f"there is no column {left.text!r}. The columns are {', '.join(self._names)}")
+        if mark[0] in "<>":
+            left, right = self._ordered(left, right), self._ordered(right, left)
         sides = self._value(left, right), self._value(right, left)
         if len({np.asarray(side).dtype.kind in "iufb" for side in sides}) > 1:
             raise self._error(f"{left.text} and {right.text} are not both text or both numbers")
         return np.asarray(_COMPARISONS[mark](*sides), dtype=bool)
+
+    def _ordered(self, operand: _Operand, other: _Operand) -> _Operand:
+        """Against a number, text such as `007` is ordered by value. As text, 10 would come before 9."""
+        if operand.values is None or operand.values.dtype.kind in "iufb":
+            return operand
+        if other.values is not None or not re.fullmatch(r"[+-]?\d*\.?\d+", other.text):
+            return operand
+        try:
+            return operand._replace(
+                values=np.where(operand.values == "", "nan", operand.values).astype(float)
+            )
+        except ValueError:
+            raise self._error(f"{operand.text} holds text, which cannot be ordered by a number") from None
 
     def _value(self, operand: _Operand, other: _Operand) -> Any:
         """A literal takes the type of the column that it is compared with."""

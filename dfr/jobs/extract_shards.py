@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dfr.datasets import photos
-from dfr.datasets.shards import Sample, read_shard
+from dfr.datasets.shards import REST, Sample, read_shard
 from dfr.datasets.sources import Source, typed_labels
 from dfr.datasets.where import select
 from dfr.jobs.batches import Batch, BatchExtractor, Shard
@@ -41,7 +41,8 @@ def plan_shards(writer: Writer, sources: dict[int, Source], choices: Choices) ->
             size, stamp = photos.size_and_stamp(location)
             places = groups.pop((index, path), _NO_ROWS)
             shard = Shard(index, source.root, path, stamp, {}, None)
-            if _key(shard) in finished and not is_retried(writer.status[packed[places]], choices).any():
+            retried = is_retried(writer.status[packed[places]], choices)
+            if _key(shard) in finished and len(places) and not retried.any():
                 plan.unlisted.append(packed[places][stored.file_stamp.iloc[places] != stamp])
             else:
                 plan.todo.append((shard, packed[places]))
@@ -54,6 +55,7 @@ def extract_shards(
     job: Extraction, writer: Writer, plan: ShardPlan, choices: Choices, room: int | None
 ) -> None:
     """`room` is how many more images the limit allows. Members that have vanished join the plan's."""
+    job.recorder.checkpoint()
     for shard, rows, samples, batch in _read_in_order(job, writer, plan, choices, room):
         if samples:
             table = pd.DataFrame([sample.labels for sample in samples], dtype=str).fillna("")
@@ -72,6 +74,8 @@ def extract_shards(
                 tar_size=np.array([sample.size for sample in samples]),
             )
             rows = np.setdiff1d(rows, entered)
+            if choices.limit is None:  # the shard has been mended
+                writer.erase(rows[writer.read("path", rows) == shard.path + REST])
             room = None if room is None else room - int(selected.sum())
             if batch is None:
                 _extract_by_offset(job, np.sort(entered[entered >= 0]))

@@ -1,6 +1,7 @@
 """One extraction from start to end: lock, repair, plan, run, finish."""
 
 import logging
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -8,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from dfr import locations
 from dfr.datasets.sources import Source, read_source
-from dfr.errors import DfrError
+from dfr.errors import DfrError, UsageError
 from dfr.jobs import extract
 from dfr.jobs.batches import BatchExtractor
 from dfr.jobs.extract_shards import ShardPlan, extract_shards, plan_shards
@@ -31,13 +33,17 @@ from dfr.words import count
 log = logging.getLogger("dfr")
 
 
-def extract_store(sources: Sequence[Any], url: str, pipeline: Any, model: Any, choices: Choices) -> None:
+def extract_store(sources: Sequence[str], url: str, pipeline: Any, model: Any, choices: Choices) -> None:
     if kind_of(url) != schema.SIGNATURES:
+        if not sources:
+            raise UsageError("Name the photos: a folder, a manifest or tar shards.")
         refuse_if_taken(url)
     with writer_lock(url) as lock:
-        listed = [read_source(source, choices.pattern) for source in sources]
-        select_files(listed, choices)  # a mistake here must not leave an empty store
         before = Store(url, salvage=True) if kind_of(url) == schema.SIGNATURES else None
+        if before and "arrays" in before.attrs:
+            raise DfrError(f"{url} holds imported signatures. Choose another output.")
+        listed = _read_sources(sources, before.attrs["sources"] if before else [], choices)
+        select_files(listed, choices)  # a mistake here must not leave an empty store
         loaded = _choose_pipeline(before, pipeline, model, choices)
         described = {name: getattr(loaded, name) for name in ("name", "settings", "origin", "trained_on")}
         if not claim(url, schema.SIGNATURES, shared=choices.shared):
@@ -63,9 +69,17 @@ def extract_store(sources: Sequence[Any], url: str, pipeline: Any, model: Any, c
             raise DfrError(f"Found no images in {', '.join(source.url for source in listed)}.")
 
 
+def _read_sources(urls: Sequence[str], records: list[dict[str, Any]], choices: Choices) -> list[Source]:
+    """A store remembers its sources, and the pattern that labelled each."""
+    patterns = {record["url"]: record.get("pattern") for record in records}
+    if not urls and not patterns:
+        raise UsageError("This store has no source yet. Name one.")
+    if len(urls) == len(records) == 1 and not choices.add_source and locations.is_folder(urls[0]):
+        patterns[urls[0]] = records[0].get("pattern")  # it may have moved
+    return [read_source(url, choices.pattern or patterns.get(url)) for url in urls or patterns]
+
+
 def _choose_pipeline(store: Store | None, pipeline: Any, model: Any, choices: Choices) -> Pipeline:
-    if store and "arrays" in store.attrs:
-        raise DfrError(f"{store.url} holds imported signatures. Choose another output.")
     if store and pipeline is None:
         origin = store.attrs["pipeline"]["origin"]
         loaded = load_pipeline(**origin | ({"model": model} if model else {}), allow_code=False)
@@ -101,7 +115,18 @@ def _check_upgrade_loses_nothing(writer: Writer, sources: dict[int, Source], cho
         )
 
 
+def _check_space(writer: Writer, rows: np.ndarray) -> None:
+    faces = (name for name in writer.variables if writer.role(name) is schema.Role.FACE)
+    needed = (writer.status[rows] != Status.OK).sum() * sum(writer.blank(name, 1).nbytes for name in faces)
+    if not locations.is_remote(writer.url) and needed > (free := shutil.disk_usage(writer.url).free):
+        raise DfrError(
+            f"The signatures need {needed / 1e6:,.1f} MB, but {writer.url} has {free / 1e6:,.1f} MB free. "
+            "Free some space, write to another disk or to S3, or select fewer images with --where or --limit."
+        )
+
+
 def _run(writer: Writer, pipeline: Pipeline, files: Plan, shards: ShardPlan, choices: Choices) -> None:
+    _check_space(writer, files.rows)
     sizes = extract.sample_files(writer, files.rows)
     seconds = extract.estimate_seconds(len(files.rows), sizes)
     if len(shards.todo) > 1:

@@ -22,7 +22,7 @@ from dfr.words import count, printable
 log = logging.getLogger("dfr")
 
 _PASSING = (Status.PENDING, Status.UNREADABLE)
-_GONE = 0
+_GONE, _UNKNOWN = 0, 1
 _LOOKUPS = 32
 
 
@@ -113,6 +113,8 @@ def plan_files(writer: Writer, sources: dict[int, Source], choices: Choices) -> 
     for index, source in sources.items():
         stored = np.flatnonzero(loose & (indexes == index))
         rows[origins == index] = find_rows(paths[stored], stored, source.table.path)
+        if source.denied:
+            loose[stored[[path.startswith(tuple(source.denied)) for path in paths[stored]]]] = False
     loose[rows[rows >= 0]] = False
 
     # Rows that lost their path to damage take the files that have no row, which restores their order.
@@ -168,7 +170,7 @@ def _compare(
     cells = [listed[name] if name in listed else [""] * len(seen) for name in (hints.BOX, hints.LANDMARKS)]
     same_hints = np.array(list(map(hints.hint_stamp, *cells)), np.int64) == writer.read("hint_stamp", before)
     there = stamps != _GONE
-    changed = there & ((stamps != writer.read("file_stamp", before)) | ~same_hints)
+    changed = there & (stamps != _UNKNOWN) & ((stamps != writer.read("file_stamp", before)) | ~same_hints)
     todo = np.concatenate([rows[chosen[again]], before[changed]])
     keepable = np.concatenate([np.zeros(again.sum(), bool), same_hints[changed]])
     order = np.argsort(todo)
@@ -185,8 +187,10 @@ def _stamps(sources: dict[int, Source], origins: np.ndarray, paths: list[str]) -
         source = sources[index]
         try:
             return source.stamps.get(path) or photos.size_and_stamp(photos.locate(source.root, path))[1]
-        except (OSError, ValueError):
+        except (FileNotFoundError, NotADirectoryError):
             return _GONE
+        except (OSError, ValueError):
+            return _UNKNOWN  # which must not cost the row its signature
 
     sample = zip(origins[:100], paths[:100], strict=True)
     if not any(locations.is_remote(photos.locate(sources[index].root, path)) for index, path in sample):

@@ -59,6 +59,7 @@ def repair(writer: Writer) -> list[Damage]:
     damage = find_damage(writer)
     if not damage:
         return damage
+    writer.attrs.pop("finished_shards", None)
     writer.commit()
     for name, chunk in sorted(damage, key=lambda place: place.variable == "status"):
         if chunk is None:
@@ -74,7 +75,7 @@ def repair(writer: Writer) -> list[Damage]:
             writer.withdraw(rows[writer.role(name).holds(writer.status[chunk])])
             writer.write_chunk(name, chunk, writer.blank(name, 0))
         else:
-            if name in ("path", "source_index"):
+            if name in ("path", "source_index", "tar_offset", "tar_size"):
                 writer.withdraw(rows[writer.status[chunk] != Status.ERASED])
                 writer.write_chunk("path", chunk, writer.blank("path", 0))
             writer.write_chunk(name, chunk, writer.blank(name, 0))

@@ -26,8 +26,8 @@ def extract(
 ) -> "xr.Dataset":
     """Write a signature store with a row for every image of one or more sources, and open it.
 
-    Calling it again resumes, and picks up new and changed files. `pipeline` is "default" for a new
-    store, and otherwise the store's own. The `options` are those of the command:
+    Calling it again resumes, and picks up new and changed files. An existing store remembers its
+    pipeline, and its sources if `source` is an empty list. The `options` are those of the command:
 
     - `pattern`: labels from file names, as in "{subject}_{yaw}.jpg"
     - `where`, `limit`: only these images
@@ -56,8 +56,6 @@ def update_store(
     choices = Choices(**options)
     check_options(choices.workers, choices.scheduler)
     sources = [source] if isinstance(source, str | os.PathLike) else list(source)
-    if not sources:
-        raise UsageError("Name at least one source.")
     url = find_store(out)
-    extract_store(list(dict.fromkeys(map(locations.absolute, sources))), url, pipeline, model, choices)
+    extract_store(list(dict.fromkeys(map(locations.absolute_source, sources))), url, pipeline, model, choices)
     return url

@@ -1,7 +1,6 @@
 """`dfr.forget`."""
 
 import os
-import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 from dfr import locations
 from dfr.curation.folder import erase_in_audit, is_audit_of
 from dfr.datasets import photos
+from dfr.datasets.tables import one_spelling
 from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation import saved
@@ -81,7 +81,7 @@ def forget(
     Rows are blanked in place. Later extractions pass over the same files, their renamed copies, and
     any new photo of an erased subject. `also` names match results, audits and reports elsewhere.
     """
-    subjects = [unicodedata.normalize("NFC", photos.escape(name)) for name in _listed(subject)]
+    subjects = [one_spelling(photos.escape(name)) for name in _listed(subject)]
     paths = [photos.escape(name) for name in _listed(path)]
     if not (subjects or paths or where) or "" in (*subjects, *paths):
         raise UsageError("Say what to forget: a subject, an image's path, or a condition.")
@@ -162,11 +162,11 @@ def _asked_rows(store: Store, subjects: list[str], paths: list[str], where: str 
             hint = f" Did you mean {alike[0]!r}?" if alike else ""
             raise DfrError(f"{store.url} has no subject {name!r}. Nothing was erased.{hint}")
         chosen |= found
-    roots = [source["root"].replace("\\", "/") for source in store.attrs["sources"]] or [""]
+    roots = [source["root"] for source in store.attrs["sources"]] or [""]
     for name in paths:
         known = False
         for index, root in enumerate(roots):
-            spellings = [name.replace(os.sep, "/"), locations.absolute(name).replace(os.sep, "/")]
+            spellings = [name.replace(os.sep, "/"), locations.absolute_source(name)]
             spellings.append(spellings[-1].removeprefix(f"{root}/"))
             found = np.isin(stored_paths, spellings) & (origins == index)
             known |= any(forgotten.has("path", path_keys([index] * 3, spellings))) or bool(found.any())

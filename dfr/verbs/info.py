@@ -77,7 +77,7 @@ def info(store: Any, *, where: str | None = None, limit: int | None = None) -> S
         "pipeline": opened.attrs["pipeline"]["name"],
         "signature_bytes": sum(variable.blank(1).nbytes for variable in signature),
         "state": opened.state,
-        "finished": bool(opened.attrs["state"]),
+        "finished": bool(opened.attrs["state"]) and "pending" not in opened.counts(),
         "images": len(subjects),
         "subjects": len(set(subjects) - {""}),
         "unlabelled": int((subjects == "").sum()),

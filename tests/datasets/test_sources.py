@@ -158,3 +158,10 @@ def test_real_datasets_are_recognised(folder, layout, images, people, pairs):
         assert (
             subjects[listed.reference].values == subjects[listed.probe].values
         ).tolist() == listed.mated.tolist()
+
+
+@posix
+def test_a_linked_manifest_is_read_from_where_the_link_is(tmp_path):
+    touch(tmp_path, "cache/1234", data=b"path,subject\na.jpg,x\n")
+    (tmp_path / "m.csv").symlink_to("cache/1234")
+    assert read_source(tmp_path / "m.csv").root == str(tmp_path)

@@ -82,7 +82,7 @@ def test_a_bad_manifest_names_its_fault(tmp_path, text, message):
 
 
 def test_other_columns_are_numbers_only_if_nothing_is_lost(tmp_path):
-    table = manifest(tmp_path, "path;age;light;code;take;size\na;31;0,5;007;1.1;1,234\nb;4;;7;1.10;2,000\n")
+    table = manifest(tmp_path, "path;age;light;code;take;size\na;31;0,5;007;1.1;1,234\nb;4;NA;7;1.10;2,000\n")
     assert table.age.tolist() == [31, 4]
     np.testing.assert_array_equal(table.light, [0.5, np.nan])
     assert table[["code", "take", "size"]].values.tolist() == [

@@ -151,3 +151,10 @@ def test_the_lease_of_a_killed_writer(s3, monkeypatch):
         with pytest.raises(DfrError, match="lost its lock"):
             lease.check()
     assert s3.cat_file(lock.lock_location(url)) == b"taken over"
+
+
+def test_wrong_credentials_get_a_message(bucket):
+    wrong = os.environ | {"AWS_SECRET_ACCESS_KEY": "wrong"}
+    printed = run_dfr("extract", f"{bucket}/photos", "--out", f"{bucket}/s.zarr", status=1, env=wrong).stderr
+    assert printed.startswith("dfr: ")
+    assert "Traceback" not in printed

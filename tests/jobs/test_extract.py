@@ -230,3 +230,34 @@ def test_a_pipeline_that_always_fails_stops_the_job(rendered, tmp_path, monkeypa
     with pytest.raises(DfrError, match="fails on every image: ZeroDivisionError"):
         dfr.extract(rendered, tmp_path / "s.zarr")
     assert dfr.info(tmp_path / "s.zarr").facts["statuses"] == {"pending": 30}
+
+
+def test_a_store_remembers_its_source_and_pattern(photos, tmp_path, cli):
+    store = tmp_path / "s.zarr"
+    before = dfr.extract(photos, store, pattern="{subject}/{take}_yaw{yaw}", limit=2).load()
+    cli("extract", photos.rename(tmp_path / "moved"), "--out", store, "--limit", 2)
+    cli("extract", "--out", store, "--limit", 2)
+    assert dfr.open(store).label_yaw.values.tolist() == before.label_yaw.values.tolist() == [-30, -15]
+    assert "Name the photos" in cli("extract", "--out", tmp_path / "new.zarr", status=2).err
+
+
+def test_files_that_cannot_be_looked_at_are_not_pruned(store, photos, monkeypatch):
+    def denying(function, name):
+        def call(location):
+            if name in str(location):
+                raise PermissionError(13, "Permission denied")
+            return function(location)
+
+        return call
+
+    monkeypatch.setattr(os, "scandir", denying(os.scandir, "synthetic-001"))
+    monkeypatch.setattr(photo_files, "size_and_stamp", denying(photo_files.size_and_stamp, "synthetic-002"))
+    after = dfr.extract(photos, store, prune=True)
+    assert dfr.info(after).facts["statuses"] == {"ok": 30}
+
+
+def test_a_job_that_cannot_fit_is_refused(rendered, tmp_path, monkeypatch):
+    usage = shutil.disk_usage(tmp_path)._replace(free=1000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(DfrError, match=r"need .* MB free"):
+        dfr.extract(rendered, tmp_path / "s.zarr")

@@ -121,11 +121,7 @@ def test_encodings(outcome, name):
 
 
 @pytest.mark.parametrize("name", [*FRAMINGS, "tight.jpg"])
-def test_framings(outcome, name, request):
-    if "90" in name:
-        request.applymarker(
-            pytest.mark.xfail(reason="a sideways face is sometimes aligned as an upright one")
-        )
+def test_framings(outcome, name):
     found, clean = outcome[0][name], outcome[1]
     assert_same_face(found, clean, 8)
     assert found["roll"].item() == pytest.approx(

@@ -85,3 +85,11 @@ def test_a_damaged_shard_keeps_what_can_be_read(members, tmp_path, fault):
         "ok",
         *["damaged_image"] * 2,
     ]
+    pack(tmp_path / "a.tar", members[0])
+    assert dfr.info(dfr.extract([], tmp_path / "s.zarr")).facts["statuses"] == {"ok": 10, "erased": 1}
+
+
+def test_rows_that_lost_their_place_in_a_shard_are_read_again(source, tmp_path):
+    dfr.extract(source / "0.tar", tmp_path / "s.zarr")
+    (tmp_path / "s.zarr/tar_offset/c/0").unlink()
+    assert dfr.info(dfr.extract([], tmp_path / "s.zarr")).facts["statuses"]["ok"] == 10
