@@ -23,8 +23,10 @@ class YunetSface:
         self._recogniser = cv2.FaceRecognizerSF.create("onnx", data, np.zeros(0, np.uint8))
 
     def __call__(self, file: bytes) -> np.ndarray | None:
+        return self.embed(cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR))
+
+    def embed(self, pixels: np.ndarray) -> np.ndarray | None:
         """The embedding of the face nearest the photo's centre."""
-        pixels = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR)
         self._detector.setInputSize(pixels.shape[1::-1])
         if (faces := self._detector.detect(pixels)[1]) is None:
             return None

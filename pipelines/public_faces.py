@@ -10,6 +10,7 @@ import pandas as pd
 from tqdm import tqdm
 
 from dfr.datasets.pair_lists import read_cfp_pairs, read_lfw_pairs
+from dfr.errors import DfrError
 from dfr.evaluation.metrics import mate_ranks
 from dfr.faces.decode import Photo
 from dfr.matching.scoring import Scoring
@@ -92,7 +93,11 @@ class PublicFaces:
         finders = [Extractor(pipeline).finder]
         choice = np.zeros(len(self.photos), int)
         for rotation in range(ROTATIONS if self.alignment == "profile" else 0):
-            weights = read_stored(self.work / f"profile-{rotation}.npz")
+            if not (file := self.work / f"profile-{rotation}.npz").exists():
+                raise DfrError(
+                    f"{file} is missing. Run `python -m dfr_pipelines.retrain DATA --work WORK --steps alignment`."
+                )
+            weights = read_stored(file)
             finders.append(Extractor(replace(pipeline, alignment_weights=weights)).finder)
             choice[held_out(self.photos, rotation) & (self.photos.dataset != "lfw")] = rotation + 1
         faces: list[Found | None] = []

@@ -12,9 +12,34 @@ class Projection:
     def __init__(self, stored: Weights) -> None:
         self._mean, self._matrix = stored["mean"].astype(np.float32), stored["matrix"]
         self._scale = stored["matrix.scale"][..., 0]
+        self._shared = _SharedWhitening(stored) if "shared_axes" in stored else None
 
-    def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        return _project(vectors.astype(np.float32, copy=False) - self._mean, self._matrix) * self._scale
+    def __call__(self, vectors: np.ndarray, turn: float = 0.0) -> np.ndarray:
+        """`turn` is the head's, in degrees."""
+        projected = _project(vectors.astype(np.float32, copy=False) - self._mean, self._matrix) * self._scale
+        return self._shared(unit_rows(projected), turn) if self._shared else projected
+
+
+class _SharedWhitening:
+    """Shrinks the directions in which a person's patches vary together, and keeps each patch in its place.
+
+    Fine detail decides between frontal faces, but little of it survives into a profile. A profile
+    therefore stretches those directions, which undoes half of the frontal face's shrinking.
+    """
+
+    def __init__(self, stored: Weights) -> None:
+        self._axes, self._scale = stored["shared_axes"][None], stored["shared_axes.scale"][:, 0]
+        self._transposed = np.ascontiguousarray(self._axes.transpose(0, 2, 1))
+        self._gain = stored["shared_gain"]
+
+    def __call__(self, vectors: np.ndarray, turn: float) -> np.ndarray:
+        power = float(np.interp(abs(turn), (25, 55), (1, -0.5)))
+        along = _project(vectors.reshape(1, -1), self._axes) * (self._scale**2 * (self._gain**power - 1))
+        return vectors + _project(along, self._transposed).reshape(vectors.shape)
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-20)
 
 
 @compiled(fastmath=True)

@@ -7,13 +7,17 @@ import numpy as np
 
 from dfr.faces.crops import Region, Window
 from dfr.faces.mesh import MESH_MARGIN, FaceMesh, window_for
-from dfr.geometry.camera import Camera
+from dfr.geometry.camera import Camera, Pose, pose_of
 from dfr.geometry.grid import places_of
 from dfr.geometry.profile_net import ProfileNet, window_of
 from dfr.geometry.shape_model import Fit, PointFitter, ShapeModel
 from dfr.weights import Weights
 
-HAND_OVER = (32.0, 52.0)  # degrees of yaw over which Face Mesh gives way to the profile network
+HAND_OVER = (36.0, 55.0)  # degrees of yaw over which Face Mesh gives way to the profile network
+# Real photos' pose labels lie further out than the camera that best places their landmarks. The reported
+# yaw follows the labels: by a gain on Face Mesh, and over this range by the network's own correction.
+_MESH_YAW_GAIN = 1.05
+_CORRECTED_TURN = (51.0, 66.0)
 _STIFFNESS = 0.3
 _DEPTH_WEIGHT = 0.1
 
@@ -21,6 +25,7 @@ _DEPTH_WEIGHT = 0.1
 class Alignment(NamedTuple):
     fit: Fit
     confidence: float
+    pose: Pose
 
 
 class Aligner(Protocol):
@@ -42,7 +47,8 @@ class MeshAligner:
 
     def refine(self, region: Region, points: np.ndarray, camera: Camera) -> Alignment:
         points, presence = self._face_mesh(region, window_for(points, camera.lean))
-        return Alignment(self._fitter(points), presence)
+        fit = self._fitter(points)
+        return Alignment(fit, presence, pose_of(fit.camera.rotation))
 
 
 class ProfileAligner:
@@ -55,7 +61,7 @@ class ProfileAligner:
     def __call__(self, region: Region, detected: Window) -> Alignment:
         estimate = self._network(region, detected._replace(side=MESH_MARGIN * detected.side))
         if (
-            abs(estimate.fit.camera.turn) > HAND_OVER[0] - 7
+            abs(estimate.fit.camera.turn) > HAND_OVER[0] - 6
             or estimate.error > 0.5
             or estimate.presence < 0.9
         ):
@@ -68,7 +74,11 @@ class ProfileAligner:
             share *= refined.confidence
             fit = _blend(fit, refined.fit, share)
             confidence += 0.5 * share * (1 - confidence) * estimate.presence**0.25
-        return Alignment(fit, confidence)
+        pose = pose_of(fit.camera.rotation)
+        turn = estimate.fit.camera.turn
+        correction = float(np.interp(abs(turn), _CORRECTED_TURN, (0, 1))) * (estimate.turn - turn)
+        yaw = pose.yaw * (1 + share * (_MESH_YAW_GAIN - 1)) + correction
+        return Alignment(fit, confidence, pose._replace(yaw=yaw))
 
 
 def _blend(first: Fit, second: Fit, share: float) -> Fit:

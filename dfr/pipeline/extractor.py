@@ -9,7 +9,6 @@ from dfr.faces.decode import Photo
 from dfr.faces.detector import Detector
 from dfr.features.projection import Projection, to_int8
 from dfr.geometry.alignment import Aligner, MeshAligner, ProfileAligner
-from dfr.geometry.camera import pose_of
 from dfr.geometry.lifting import Lifted
 from dfr.geometry.profile_net import window_of
 from dfr.geometry.shape_model import Fit
@@ -45,7 +44,7 @@ class Extractor:
     def face(self, found: Found, fit: Fit | None = None) -> Face:
         """Describe a face that was found, through the pipeline's own reconstruction or through `fit`."""
         fit = fit or self.reconstruct(found)
-        yaw, pitch, roll = pose_of(found.fit.camera.rotation)
+        yaw, pitch, roll = found.pose
         return Face(
             face_count=found.face_count,
             box=found.box.astype(np.float32),
@@ -67,6 +66,8 @@ class Extractor:
     def describe(self, part: str, image: Lifted, fit: Fit) -> Patches:
         """A part before its projection."""
         spec = self.pipeline.spec.parts[part]
+        if spec.descriptor.uses_occlusion and spec.occlusion.method == "none":
+            image = image._replace(visibility=np.ones_like(image.visibility))
         weights = spec.occlusion.weigh(spec.descriptor.layout, image, fit, self._occlusion[part])
         return Patches(self._descriptors[part](image), weights)
 
@@ -75,7 +76,7 @@ class Extractor:
         for name, part in self.pipeline.spec.parts.items():
             vectors, weights = self.describe(name, image, fit)
             if name in self._projections:
-                vectors = self._projections[name](vectors)
+                vectors = self._projections[name](vectors, fit.camera.turn)
             if not np.isfinite(vectors).all():
                 raise ImageError(
                     Status.ALIGNMENT_FAILED, f"the descriptor {name!r} gave values that are not finite"

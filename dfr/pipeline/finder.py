@@ -8,6 +8,7 @@ from dfr.faces.crops import Region, Window, region_of
 from dfr.faces.decode import Photo
 from dfr.faces.detector import Detection, Detector
 from dfr.geometry.alignment import Aligner
+from dfr.geometry.camera import Pose, pose_of
 from dfr.geometry.pose_fit import fit_landmarks
 from dfr.geometry.shape_model import Fit, ShapeModel
 from dfr.pipeline.face import Hints
@@ -25,6 +26,7 @@ class Found(NamedTuple):
     region: Region
     box: np.ndarray
     fit: Fit
+    pose: Pose
     landmarks: np.ndarray
     confidence: float
     face_count: int
@@ -64,9 +66,16 @@ class FaceFinder:
 
     def _align(self, photo: Photo, window: Window, face_count: int) -> Found:
         region = surroundings(photo, window)
-        fit, confidence = self._aligner(region, window)
+        fit, confidence, pose = self._aligner(region, window)
         return Found(
-            photo.size, region, window.box, fit, self._model.markup.seen(fit)[:, :2], confidence, face_count
+            photo.size,
+            region,
+            window.box,
+            fit,
+            pose,
+            self._model.markup.seen(fit)[:, :2],
+            confidence,
+            face_count,
         )
 
     def _in_box(self, photo: Photo, box: np.ndarray) -> Found:
@@ -97,7 +106,8 @@ class FaceFinder:
         if not confidence >= MIN_CONFIDENCE or abs(fit.camera.turn) > 120:
             raise ImageError(Status.INVALID_LANDMARKS, "the points do not form a face in the 68-point order")
         box = np.concatenate([landmarks.min(axis=0), landmarks.max(axis=0)])
-        return Found(photo.size, surroundings(photo, Window.around(box)), box, fit, landmarks, confidence, 1)
+        region, pose = surroundings(photo, Window.around(box)), pose_of(fit.camera.rotation)
+        return Found(photo.size, region, box, fit, pose, landmarks, confidence, 1)
 
 
 def surroundings(photo: Photo, face: Window) -> Region:

@@ -72,10 +72,19 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def validate(settings: Mapping[str, Any], source: str) -> PipelineSpec:
+    if isinstance(image := settings.get("image"), Mapping):
+        settings = {**settings, "image": {"method": "lifted", **image}}
     try:
-        return PipelineSpec.model_validate(settings)
+        spec = PipelineSpec.model_validate(settings)
     except ValidationError as error:
         raise UsageError("\n".join(f"{source}: {_explain(mistake)}" for mistake in error.errors())) from None
+    for name, part in spec.parts.items():
+        blocks, shape = getattr(part.descriptor, "blocks", (1, 1)), spec.image.shape
+        if blocks[0] > shape[0] or blocks[1] > shape[1]:
+            raise UsageError(
+                f"{source}: parts.{name}.descriptor.blocks = {list(blocks)} exceeds the image's {list(shape)}."
+            )
+    return spec
 
 
 def _beside(folder: Path, file: Any) -> Any:

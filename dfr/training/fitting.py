@@ -11,11 +11,12 @@ from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.finder import Found
 from dfr.pipeline.loading import Pipeline
 from dfr.pipeline.stages.learned_descriptors import Dfd, Hg
-from dfr.pipeline.stages.projections import EnergyWpca, Wccn, Wpca
+from dfr.pipeline.stages.projections import Discriminant, EnergyWpca, Wccn, Wpca
 from dfr.pipeline.stages.shapes import ShaoShape
 from dfr.pipeline.stages.weighting import DynamicWeights
 from dfr.training.calibration import fit_decision
 from dfr.training.dfd import learn_dfd
+from dfr.training.discriminant import fit_discriminant
 from dfr.training.dynamic import learn_dynamic
 from dfr.training.examples import Examples, describe_all, each_face
 from dfr.training.hg import learn_hg
@@ -36,6 +37,7 @@ PROJECTIONS: dict[type, Callable[[Any, np.ndarray, np.ndarray, np.ndarray], Weig
     Wpca: fit_wpca,
     EnergyWpca: fit_energy_wpca,
     Wccn: fit_wccn,
+    Discriminant: fit_discriminant,
 }
 
 

@@ -7,21 +7,21 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from dfr.faces.crops import Window, region_of
 from dfr.faces.decode import Photo
 from dfr.faces.detector import Detector
 from dfr.geometry.alignment import Aligner, MeshAligner, ProfileAligner
-from dfr.geometry.camera import rotation_of
+from dfr.geometry.camera import pose_of, rotation_of
 from dfr.geometry.grid import head_places
 from dfr.geometry.shape_model import Fit, LinearPoints, ShapeModel
+from dfr.pipeline.finder import surroundings
 from dfr.training.corpus import ROTATIONS, held_out
 from dfr.training.heads import MorphableHead
-from dfr.training.profile_samples import Sample, cut_sample, marked_profile, turned_samples
+from dfr.training.profile_samples import Sample, cut_sample, marked_profiles, turned_samples
 from dfr.weights import Weights
 
 _TURNS_PER_PHOTO = 4
 _FIRST_STEPS = 4500
-_SECOND_STEPS = 700
+_SECOND_STEPS = 600
 
 
 def fit_profile_networks(
@@ -38,42 +38,48 @@ def fit_profile_networks(
     """
     from dfr.training.profile_training import train
 
-    detector, mesh_aligner = Detector(networks), MeshAligner(networks, model)
-    real, turned = _from_lfw(photos[photos.view1], detector, mesh_aligner, head, np.random.default_rng(seed))
-    first = train(
-        [(0.25, real), (0.75, turned)],
-        model.markup,
-        checkpoints / "first.pt",
-        steps=_FIRST_STEPS,
-        rate=0.02,
-        seed=seed,
-    )
+    detector, rng = Detector(networks), np.random.default_rng(seed)
+    real, turned = _from_lfw(photos[photos.view1], detector, MeshAligner(networks, model), head, rng)
+    mixture = [(0.25, real), (0.75, turned)]
+    first = train(mixture, model.markup, checkpoints / "first.pt", steps=_FIRST_STEPS, rate=0.02, seed=seed)
 
-    profiles = {row: marked_profile(file, model.markup) for row, file in photos.file[photos.profile].items()}
-    frontal = _aligned(photos[(photos.dataset == "cfp") & ~photos.profile], detector, mesh_aligner)
-    frontals = {row: cut_sample(photo, fit, model.markup)[0] for row, photo, fit in frontal}
-    pointing = photos[(photos.dataset == "pointing04") & (photos.tilt.abs() <= 60)]
-    aligned = _aligned(
-        pointing, detector, ProfileAligner(networks, model, first.export()), least_confidence=0.2
-    )
-    aimed = {
-        row: _aimed(photo, fit, model.markup, photos.pan[row], photos.tilt[row])
-        for row, photo, fit in aligned
-    }
+    labelled = _labelled_pools(photos, model, networks, first.export())
     for rotation in (*range(ROTATIONS), None):
         left_out = held_out(photos, rotation)
-        pools = [
-            [sample for row, sample in pool.items() if not left_out[row]]
-            for pool in (profiles, frontals, aimed)
-        ]
-        mixture = [(0.14, real), (0.36, turned), *zip((0.24, 0.06, 0.2), pools, strict=True)]
+        pools = [[sample for row, sample in pool if not left_out[row]] for pool in labelled]
+        mixture = [(0.14, real), (0.32, turned), *zip((0.26, 0.04, 0.24), pools, strict=True)]
         checkpoint = checkpoints / f"second-{rotation}.pt"
-        yield (
-            rotation,
-            train(
-                mixture, model.markup, checkpoint, steps=_SECOND_STEPS, rate=0.012, seed=seed + 1, start=first
-            ).export(),
+        second = train(
+            mixture, model.markup, checkpoint, steps=_SECOND_STEPS, rate=0.012, seed=seed + 1, start=first
         )
+        yield rotation, second.export()
+
+
+def _labelled_pools(
+    photos: pd.DataFrame, model: ShapeModel, networks: dict[str, bytes], first_stage: Weights
+) -> list[list[tuple[int, Sample]]]:
+    """CFP's profiles, CFP's frontal photos and Pointing'04, each sample with its photo's row."""
+    detector, markup = Detector(networks), model.markup
+    frontal = photos[(photos.dataset == "cfp") & ~photos.profile].iloc[::2]
+    pointing = photos[(photos.dataset == "pointing04") & (photos.tilt.abs() <= 60)]
+    aligner = ProfileAligner(networks, model, first_stage)
+    return [
+        [
+            (row, each)
+            for row, photo, fit in aligned_photos(
+                photos[photos.profile], detector, aligner, least_confidence=0.3
+            )
+            for each in marked_profiles(photos.file[row], photo, fit, markup)
+        ],
+        [
+            (row, cut_sample(photo, fit, markup)[0])
+            for row, photo, fit in aligned_photos(frontal, detector, MeshAligner(networks, model))
+        ],
+        [
+            (row, _aimed(photo, fit, markup, photos.pan[row], photos.tilt[row]))
+            for row, photo, fit in aligned_photos(pointing, detector, aligner, least_confidence=0.3)
+        ],
+    ]
 
 
 def _from_lfw(
@@ -86,7 +92,7 @@ def _from_lfw(
     backdrops = [Photo(file.read_bytes()).pixels() for file in photos.file[::3]]
     real: list[Sample] = []
     turned: list[Sample] = []
-    for _, photo, fit in _aligned(photos, detector, aligner):
+    for _, photo, fit in aligned_photos(photos, detector, aligner):
         if abs(fit.camera.turn) < 42:
             real.append(cut_sample(photo, fit, markup)[0])
             # A photo that is already turned shows the cheek and the ear.
@@ -95,14 +101,14 @@ def _from_lfw(
     return real, turned
 
 
-def _aligned(
+def aligned_photos(
     photos: pd.DataFrame, detector: Detector, aligner: Aligner, least_confidence: float = 0.99
 ) -> Iterator[tuple[int, Photo, Fit]]:
     for row, file in tqdm(photos.file.items(), "aligning", len(photos), mininterval=20):
         photo = Photo(file.read_bytes())
         if found := next(filter(None, detector.searches(photo)), None):
-            window: Window = found[0].window
-            fit, confidence = aligner(region_of(photo, window._replace(side=2.2 * window.side), 224), window)
+            window = found[0].window
+            fit, confidence, _ = aligner(surroundings(photo, window), window)
             if confidence >= least_confidence:
                 yield row, photo, fit
 
@@ -110,8 +116,7 @@ def _aligned(
 def _aimed(photo: Photo, fit: Fit, markup: LinearPoints, pan: float, tilt: float) -> Sample:
     """A Pointing'04 photo teaches the nose's direction; its landmarks are only the first stage's guess."""
     sample, _ = cut_sample(photo, fit, markup)
-    labelled = sample.camera._replace(rotation=rotation_of(pan, tilt, 0))
-    trusted = abs(pan) <= 30 and abs(tilt) <= 30
-    return sample._replace(
-        camera=labelled, point_weights=sample.point_weights * trusted, rotation_weight=0.5, turn_only=True
-    )
+    # People aim up and down partly with their eyes, so the tilt is only half believed.
+    pitch = (tilt + pose_of(fit.camera.rotation).pitch) / 2
+    weights = sample.point_weights * (1.0 if abs(pan) <= 30 and abs(tilt) <= 30 else 0.2)
+    return sample._replace(point_weights=weights, aim=rotation_of(pan, pitch, 0))

@@ -36,6 +36,10 @@ MIRRORED_MARKUP = np.r_[
 ]
 # The markup under CFP's 30 points, for a profile that looks to the image's right.
 _CFP_MARKUP = np.r_[0:9, 17, 19, 21, 36:40, 41, 40, 27:31, 33, 32, 31, 48, 51, 62, 57, 66]
+# Marks stop at the visible edge of an eye or a lip, so a fit to them turns too little: its median is 63°,
+# where CFP defines a profile as beyond 60°.
+_CFP_YAW_SHORTFALL = 10.0
+_CFP_LEAST_YAW = 65.0
 _INNER_FACE = np.r_[[0.3] * 8, 1.0, [0.3] * 8, [0.5] * 10, [1.0] * 41]
 
 
@@ -44,21 +48,17 @@ class Sample(NamedTuple):
     camera: Camera
     points: np.ndarray  # 68 × 2
     point_weights: np.ndarray
-    rotation_weight: float
-    turn_only: bool = False  # the label tells where the nose points, and nothing of roll
+    # A rotation from a pose label. It is kept out of `camera`, which places the crops and would give it away.
+    aim: np.ndarray | None = None
 
 
-def cut_sample(
-    photo: Photo, fit: Fit, markup: LinearPoints, *, rotation_weight: float = 1.0
-) -> tuple[Sample, np.ndarray]:
+def cut_sample(photo: Photo, fit: Fit, markup: LinearPoints) -> tuple[Sample, np.ndarray]:
     """The sample around a fitted head, and the map from the photo's pixels to the sample's."""
     window = window_of(fit.camera)._replace(side=SAMPLE_CM * fit.camera.scale, angle=0.0)
     to_sample = cv2.invertAffineTransform(window.to_photo(SAMPLE_SIZE))
     fit = Fit(fit.camera.moved(to_sample), fit.shape)
     pixels = region_of(photo, window, SAMPLE_SIZE).crop(window, SAMPLE_SIZE)
-    return Sample(
-        pixels, fit.camera, markup.seen(fit)[:, :2], _weights(fit.camera), rotation_weight
-    ), to_sample
+    return Sample(pixels, fit.camera, markup.seen(fit)[:, :2], _weights(fit.camera)), to_sample
 
 
 def cfp_marks(file: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -69,14 +69,25 @@ def cfp_marks(file: Path) -> tuple[np.ndarray, np.ndarray]:
     return points, _CFP_MARKUP if looks_right else MIRRORED_MARKUP[_CFP_MARKUP]
 
 
-def marked_profile(file: Path, markup: LinearPoints) -> Sample:
+def marked_profiles(file: Path, photo: Photo, fit: Fit, markup: LinearPoints) -> list[Sample]:
+    """A CFP profile as it is cropped, and with its edges drawn out, so that the crop gives nothing away."""
     points, numbers = cfp_marks(file)
-    fit = fit_landmarks(points, markup.select(numbers), yaw=-75 if numbers[0] == 0 else 75, stiffness=0.5)
-    sample, to_sample = cut_sample(Photo(file.read_bytes()), fit, markup, rotation_weight=0.1)
+    side = -1 if numbers[0] == 0 else 1
+    marked = fit_landmarks(points, markup.select(numbers), yaw=75 * side, stiffness=0.5).camera
+    shortfall = max(_CFP_YAW_SHORTFALL, _CFP_LEAST_YAW - abs(marked.turn))
+    sample, to_sample = cut_sample(photo, fit, markup)
     weights = np.zeros(68)
     weights[numbers] = _INNER_FACE[numbers]
     sample.points[numbers] = points @ to_sample[:, :2].T + to_sample[:, 2]
-    return sample._replace(point_weights=weights)
+    sample = sample._replace(point_weights=weights, aim=marked.rotation @ rotation_of(side * shortfall, 0, 0))
+    corners = np.array([(0, 0), photo.size]) @ to_sample[:, :2].T + to_sample[:, 2]
+    columns, rows = (
+        np.arange(SAMPLE_SIZE)[:, None]
+        .clip(corners[0] + 2, corners[1] - 2)
+        .astype(int)
+        .T.clip(0, SAMPLE_SIZE - 1)
+    )
+    return [sample, sample._replace(pixels=np.ascontiguousarray(sample.pixels[rows][:, columns]))]
 
 
 def turned_samples(
@@ -88,8 +99,7 @@ def turned_samples(
     count: int,
     rng: np.random.Generator,
 ) -> Iterator[Sample]:
-    window = window_of(fit.camera)
-    skin = whole_skin(region_of(photo, window._replace(side=2 * window.side), 256), fit, grid)
+    skin = whole_skin(photo, fit, grid)
     size = SAMPLE_SIZE * 3 // 2
     for _ in range(count):
         side = np.sign(skin.facing + rng.normal(0, 5))
@@ -110,7 +120,7 @@ def turned_samples(
         shrink = cv2.invertAffineTransform(Window((size - 1) / 2, (size - 1) / 2, size).to_photo(SAMPLE_SIZE))
         camera = camera.moved(shrink)
         pixels = cv2.resize(image, (SAMPLE_SIZE,) * 2, interpolation=cv2.INTER_AREA)
-        yield Sample(pixels, camera, camera.project(markup.at(shape))[:, :2], _weights(camera), 1.0)
+        yield Sample(pixels, camera, camera.project(markup.at(shape))[:, :2], _weights(camera))
 
 
 def _backdrop(photos: list[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
@@ -137,6 +147,8 @@ def jittered(sample: Sample, rng: np.random.Generator) -> tuple[Region, Window, 
         mirror = np.diag([-1.0, 1, 1])
         pixels, shift = cv2.flip(pixels, 1), np.array([SAMPLE_SIZE - 1 - camera.shift[0], camera.shift[1]])
         camera = Camera(mirror @ camera.rotation @ mirror, camera.scale, shift)
+        if sample.aim is not None:
+            sample = sample._replace(aim=mirror @ sample.aim @ mirror)
         points = sample.points[MIRRORED_MARKUP] * (-1, 1) + (SAMPLE_SIZE - 1, 0)
         sample = sample._replace(
             camera=camera, points=points, point_weights=sample.point_weights[MIRRORED_MARKUP]

@@ -135,11 +135,11 @@ def _batch(mixture: Mixture, rng: np.random.Generator) -> list[Tensor]:
             x, y = 72 + rng.choice([-1, 1], 2) * rng.uniform(25, 50, 2)
             window = window._replace(x=x, y=y, side=rng.uniform(25, 60))
         to_crop = cv2.invertAffineTransform(window.to_photo(layout.INPUT_SIZE))
-        camera = sample.camera.moved(to_crop)
+        camera = sample.camera if sample.aim is None else sample.camera._replace(rotation=sample.aim)
+        camera = camera.moved(to_crop)
         points = sample.points @ to_crop[:, :2].T + to_crop[:, 2]
-        axis_weights = (
-            is_face * sample.rotation_weight * np.array([0, 0, 2] if sample.turn_only else [0.7, 0.6, 0.7])
-        )
+        # A label tells where the nose points, and nothing of roll.
+        axis_weights = is_face * np.array([0.7, 0.6, 0.7] if sample.aim is None else [0, 0, 0.5])
         crop = layout.network_input(region, window)
         rows.append(
             (
@@ -160,7 +160,7 @@ def _loss(output: Tensor, mean: Tensor, basis: Tensor, *labels: Tensor) -> tuple
     forward = functional.normalize(output[:, 3:6])
     up = functional.normalize(output[:, :3] - (output[:, :3] * forward).sum(1, keepdim=True) * forward)
     rotation = torch.stack([torch.linalg.cross(up, forward), up, forward], dim=2)
-    shape = output[:, 11:]
+    shape = output[:, 11:-1]
     turned = (mean + (shape @ basis).reshape(-1, 68, 3)) @ rotation[:, :2].mT * torch.tensor([1.0, -1.0])
     scale = output[:, 6, None, None].exp() * layout.INPUT_SIZE / layout.WINDOW_CM
     projected = scale * turned + (layout.INPUT_SIZE - 1) / 2 + layout.SHIFT_UNIT * output[:, None, 7:9]
@@ -168,10 +168,14 @@ def _loss(output: Tensor, mean: Tensor, basis: Tensor, *labels: Tensor) -> tuple
     marked = point_weights.sum(1) > 0
     error = ((distances * point_weights).sum(1) / point_weights.sum(1).clamp(1e-6))[marked]
     axis_error = ((rotation - true_rotation).square().sum(1) + 1e-4).sqrt()
+    turn, true_turn = (torch.atan2(r[:, 2, 0], r[:, 2, 2]) for r in (rotation.detach(), true_rotation))
+    turn_error = (turn + output[:, -1] - true_turn).abs()
+    is_labelled = axis_weights[:, 0] == 0
     log_error = output[marked, 9]
     loss = (
-        error.sum() / len(output)
+        (distances * point_weights).sum(1).div(point_weights.sum(1).clamp(20)).mean()
         + (axis_error * axis_weights).sum(1).mean()
+        + (turn_error * is_face * (0.4 + 1.6 * is_labelled)).mean()
         + 0.0015 * shape.square().sum(1).mean()
         + 0.05 * (log_error + error.detach() * (-log_error).exp()).mean()
         + 0.3 * functional.binary_cross_entropy_with_logits(output[:, 10], is_face)

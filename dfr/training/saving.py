@@ -13,6 +13,7 @@ from dfr import locations
 from dfr.pipeline.loading import TRAINED_ON, Pipeline
 from dfr.pipeline.reading import FILE_IN_FOLDER
 from dfr.pipeline.stages.neural import HUB
+from dfr.weights import Weights
 
 # What loading derives from a descriptor's network or code, each time.
 _FETCHED = (".descriptor.onnx", ".descriptor.witness", ".descriptor.digest")
@@ -27,10 +28,14 @@ def having_seen(
     return replace(pipeline, learned=pipeline.learned | {TRAINED_ON: np.array(json.dumps(seen))})
 
 
+def own_arrays(pipeline: Pipeline) -> Weights:
+    return {name: array for name, array in pipeline.learned.items() if not name.endswith(_FETCHED)}
+
+
 def save_pipeline(pipeline: Pipeline, folder: Path) -> None:
     """The shape and alignment models are copied too, so that a later dfr's do not change its scores."""
     contents = {
-        "arrays": {name: array for name, array in pipeline.learned.items() if not name.endswith(_FETCHED)},
+        "arrays": own_arrays(pipeline),
         "shape": pipeline.shape_weights,
         "alignment": pipeline.alignment_weights,
     }

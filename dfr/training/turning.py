@@ -5,10 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from dfr.faces.crops import Region
-from dfr.geometry.camera import Camera
+from dfr.faces.crops import region_of
+from dfr.faces.decode import Photo
 from dfr.geometry.grid import at_texels, head_places
 from dfr.geometry.lifting import lift
+from dfr.geometry.profile_net import window_of
 from dfr.geometry.shape_model import Fit, LinearPoints
 
 SKIN_SIZE = 192
@@ -19,9 +20,10 @@ class Skin(NamedTuple):
     facing: float  # the yaw of the photo, whose sign is the side that it shows best
 
 
-def whole_skin(region: Region, fit: Fit, grid: LinearPoints) -> Skin:
+def whole_skin(photo: Photo, fit: Fit, grid: LinearPoints) -> Skin:
     """The head's texture. What the photo hides comes from the other side, else from nearby or the hair."""
-    camera: Camera = fit.camera
+    camera, window = fit.camera, window_of(fit.camera)
+    region = region_of(photo, window._replace(side=2 * window.side), 256)
     lifted = lift(region, grid.at(fit.shape), camera, SKIN_SIZE)
     trust = (np.clip((lifted.visibility - 0.15) * 4, 0, 1) ** 2)[..., None]
     own = lifted.texture.astype(np.float32)

@@ -1,7 +1,7 @@
 """A part's `descriptor`: an image of the face to one vector per patch."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import cv2
 import numpy as np
@@ -24,6 +24,9 @@ def grey(image: Lifted) -> np.ndarray:
 
 
 class Descriptor(Settings):
+    # Whether it weighs texels by their visibility, which a part without occlusion then withholds.
+    uses_occlusion: ClassVar[bool] = False
+
     @property
     def layout(self) -> Layout:
         raise NotImplementedError

@@ -38,4 +38,16 @@ class Wccn(Settings):
     shrinkage: Annotated[float, Field(gt=0, le=1)] = 0.1
 
 
-ProjectionStage = Annotated[NoProjection | Wpca | EnergyWpca | Wccn, Field(discriminator="method")]
+class Discriminant(Settings):
+    """The axes that best tell people apart, then one whitening of what varies across patches."""
+
+    learned: ClassVar[bool] = True
+    needs_labels: ClassVar[bool] = True
+    method: Literal["discriminant"]
+    components: Count
+    ridge: Annotated[float, Field(gt=0)] = 0.15
+
+
+ProjectionStage = Annotated[
+    NoProjection | Wpca | EnergyWpca | Wccn | Discriminant, Field(discriminator="method")
+]

@@ -1,0 +1,21 @@
+"""`dfr.models`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from dfr.faces.downloads import load_networks, models_folder, unpack_wheel
+from dfr.weights import SHIPPED
+
+
+def models(*, from_wheel: str | Path | None = None) -> pd.DataFrame:
+    """Make sure that the detector's networks are in the models folder, and list all models.
+
+    They are fetched from the user's package index, or offline from the mediapipe wheel `from_wheel`.
+    """
+    if from_wheel is not None:
+        unpack_wheel(Path(from_wheel).expanduser())
+    files = {models_folder() / name: "downloaded" for name in load_networks()}
+    files |= dict.fromkeys(sorted(SHIPPED.glob("*.npz")), "shipped")
+    rows = [(file.name, origin, file.stat().st_size, str(file.parent)) for file, origin in files.items()]
+    return pd.DataFrame(rows, columns=["name", "origin", "bytes", "folder"]).set_index("name")

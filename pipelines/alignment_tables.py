@@ -1,0 +1,104 @@
+"""Pose and landmark errors on people left out of training, beside Face Mesh alone."""
+
+import argparse
+import io
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from dfr_pipelines.public_faces import PublicFaces
+from PIL import Image
+
+from dfr.faces.decode import Photo
+from dfr.pipeline.extractor import Extractor
+from dfr.pipeline.face import Hints
+from dfr.pipeline.loading import load_pipeline
+from dfr.status import ImageError
+from dfr.training.profile_samples import cfp_marks
+
+_MARKS = [12, 21, 25, 8]  # CFP's outer eye corner, nose tip, mouth corner and chin
+_BRIDGE, _CHIN = 18, 8
+
+
+def measure(public: PublicFaces) -> dict[str, float]:
+    photos = public.photos
+    poses = pd.DataFrame(
+        [(*face.pose, face.confidence) if face else (np.nan,) * 4 for face in public.faces],
+        columns=["yaw", "pitch", "roll", "confidence"],
+    )
+    error, turn = (poses.yaw - photos.pan).abs(), photos.pan.abs()
+    distances = pd.Series({row: _mark_distance(public, row) for row in public.rows(photos.profile)})
+    mirror_yaw, mirror_roll, milliseconds = _mirrored(public)
+    return {
+        "Pointing'04 failed, %": 100 * poses.yaw[turn >= 0].isna().mean(),
+        "yaw error": error.mean(),
+        "  standard error over people": error.groupby(photos.person).mean().sem(),
+        "  within 45°": error[turn <= 45].mean(),
+        "  from 75°": error[turn >= 75].mean(),
+        "pitch error within 45°": (poses.pitch - photos.tilt).abs()[turn <= 45].mean(),
+        "pitch error from 75°": (poses.pitch - photos.tilt).abs()[turn >= 75].mean(),
+        "|roll| within 45°": poses.roll.abs()[turn <= 45].mean(),
+        "|roll| from 75°": poses.roll.abs()[turn >= 75].mean(),
+        "CFP profiles failed, %": 100 * poses.yaw[photos.profile].isna().mean(),
+        "  beyond 60°, %": 100 * (poses.yaw[photos.profile].abs() > 60).mean(),
+        "  mark distance, % of bridge to chin": distances.mean(),
+        "  in the most confident quarter": distances[
+            poses.confidence[distances.index].nlargest(len(distances) // 4).index
+        ].mean(),
+        "  in the least confident quarter": distances[
+            poses.confidence[distances.index].nsmallest(len(distances) // 4).index
+        ].mean(),
+        "mirrored: |yaw + yaw'|": mirror_yaw,
+        "mirrored: |roll + roll'|": mirror_roll,
+        "CPU ms to find and align, 1/3 profiles": milliseconds,
+    }
+
+
+def _mark_distance(public: PublicFaces, row: int) -> float:
+    face = public.faces[row]
+    assert face is not None
+    points, numbers = cfp_marks(public.photos.file[row])
+    offsets = face.landmarks[numbers[_MARKS]] - points[_MARKS]
+    return 100 * np.linalg.norm(offsets, axis=1).mean() / np.linalg.norm(points[_BRIDGE] - points[_CHIN])
+
+
+def _mirrored(public: PublicFaces) -> tuple[float, float, float]:
+    """The shipped aligner on 200 frontal and 100 profile photos of CFP, and on their mirror images."""
+    settings = {"extends": "default", "alignment": {"method": public.alignment}}
+    finder, photos = Extractor(load_pipeline(settings)).finder, public.photos
+    files = [
+        *photos.file[(photos.dataset == "cfp") & ~photos.profile][::7][:200],
+        *photos.file[photos.profile][::6],
+    ]
+    sums, seconds = [], []
+    for file in files:
+        poses = []
+        for pixels in (np.asarray(Image.open(file).convert("RGB"))[:, ::step] for step in (1, -1)):
+            Image.fromarray(pixels).save(data := io.BytesIO(), "BMP")
+            photo = Photo(data.getvalue())
+            photo.pixels()
+            start = time.process_time()
+            try:
+                poses.append(finder.subject(photo, Hints()).pose)
+            except ImageError:
+                break
+            finally:
+                seconds.append(time.process_time() - start)
+        else:
+            sums.append(np.abs(np.sum(poses, axis=0)))
+    yaw, _, roll = np.mean(sums, axis=0)
+    return yaw, roll, 1000 * float(np.sort(seconds)[:-3].mean())  # the slowest calls load the networks
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--work", type=Path, required=True, help="the work folder of the retraining")
+    args = parser.parse_args()
+    figures = {name: measure(PublicFaces(args.data, args.work, name)) for name in ("mesh", "profile")}
+    print(pd.DataFrame(figures).round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()

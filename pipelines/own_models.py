@@ -1,0 +1,81 @@
+"""Fit and calibrate `default`, `label-free` and `sface`. `dfr/models/README.md` says what each one sees."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from dfr_pipelines.public_faces import PublicFaces
+
+from dfr.matching.tiles import Signatures
+from dfr.pipeline.loading import Pipeline, load_pipeline
+from dfr.training.calibration import non_mated_scores
+from dfr.training.corpus import ROTATIONS, held_out
+from dfr.training.fitting import fit_stages, with_decision
+from dfr.training.saving import having_seen, own_arrays
+from dfr.weights import read_stored, save_weights
+
+_CALIBRATION_FACES = 700  # per dataset and rotation
+Sample = tuple[np.ndarray, np.ndarray]
+
+
+def unfitted(name: str, model: Path | None = None) -> Pipeline:
+    return load_pipeline({"extends": name, "files": {"arrays": None}}, model=model, allow_unfitted=True)
+
+
+def default_of(public: PublicFaces, rotation: int | None, seed: int = 0) -> Pipeline:
+    """`default`, fitted without a rotation's people. The rotations are kept in the work folder."""
+    pipeline, kept = unfitted("default"), public.work / f"default-{public.alignment}-{rotation}.npz"
+    if not kept.exists():
+        rows = public.rows((public.photos.dataset != "pointing04") & ~held_out(public.photos, rotation))
+        save_weights(kept, fit_stages(pipeline, public.examples(rows), seed).learned)
+    return replace(pipeline, learned=read_stored(kept))
+
+
+def calibration_sample(
+    public: PublicFaces, pipeline: Pipeline, rows: np.ndarray, faces: Signatures
+) -> Sample:
+    """Non-mated scores within CFP and within LFW's View 1. Pairs across datasets would be too easy."""
+    listed = public.photos.iloc[rows]
+    groups = (np.flatnonzero(among)[:_CALIBRATION_FACES] for among in (listed.dataset == "cfp", listed.view1))
+    return joined(
+        non_mated_scores(pipeline.scoring, faces[group], public.people[rows[group]])
+        for group in groups
+        if len(group)
+    )
+
+
+def joined(samples: Iterable[Sample]) -> Sample:
+    scores, bins = zip(*samples, strict=True)
+    return np.concatenate(scores), np.concatenate(bins)
+
+
+def fit_own_models(public: PublicFaces, out: Path, seed: int, sface: Path | None) -> None:
+    photos = public.photos
+    is_cfp = photos.dataset == "cfp"
+    cfp_folds, lfw_folds = photos.fold[is_cfp], photos.fold[(photos.dataset == "lfw") & (photos.fold > 0)]
+
+    def save(
+        name: str, fitted: Pipeline, judges: list[Pipeline], among: np.ndarray, seen: list[tuple]
+    ) -> None:
+        """Each judge scores one rotation's people, from whom it did not learn."""
+        rows = [public.rows(held_out(photos, rotation) & among) for rotation in range(ROTATIONS)]
+        samples = (
+            calibration_sample(public, judge, each, public.signatures(judge, each))
+            for judge, each in zip(judges, rows, strict=True)
+        )
+        fitted = with_decision(fitted, *joined(samples))
+        for entry in seen:
+            fitted = having_seen(fitted, *entry)
+        save_weights(out / f"{name}.npz", own_arrays(fitted))
+
+    rotations = [default_of(public, rotation, seed) for rotation in range(ROTATIONS)]
+    seen = [("lfw", "all people", True, lfw_folds), ("cfp", "all people", True, cfp_folds)]
+    save("default", default_of(public, None, seed), rotations, is_cfp | photos.view1, seen)
+
+    threshold = ("cfp", "threshold", True, cfp_folds)
+    label_free = fit_stages(unfitted("label-free"), public.examples(public.rows(photos.view1)), seed)
+    save("label-free", label_free, [label_free] * ROTATIONS, is_cfp, [("lfw", "View 1", False), threshold])
+
+    network = unfitted("sface", sface)
+    save("sface", network, [network] * ROTATIONS, is_cfp, [threshold])

@@ -1,0 +1,67 @@
+"""Yaw and occlusion errors on rendered people, whose true pose and shape are known."""
+
+import io
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from dfr.datasets.synthetic import Studio
+from dfr.faces.decode import Photo
+from dfr.geometry.camera import Camera, rotation_of
+from dfr.geometry.grid import at_texels, grid_triangles
+from dfr.geometry.lifting import visibility
+from dfr.geometry.shape_model import IDENTITY_LENGTH
+from dfr.pipeline.extractor import Extractor
+from dfr.pipeline.face import Hints
+from dfr.pipeline.loading import load_pipeline
+
+_CLEARANCE = 0.1  # centimetres; a texel lies on the bilinear surface, a little off its triangles
+
+
+def as_photo(pixels: np.ndarray) -> Photo:
+    Image.fromarray(pixels).save(data := io.BytesIO(), "PNG", compress_level=1)
+    return Photo(data.getvalue())
+
+
+def cast_rays(projected: np.ndarray, size: int) -> np.ndarray:
+    """Per texel of a grid in centimetres: whether its ray to the camera meets no triangle."""
+    texels = at_texels(projected, size).reshape(-1, 3)
+    corners = projected.reshape(-1, 3)[grid_triangles(*projected.shape[:2])]
+    low, high = corners.min(axis=1), corners.max(axis=1)
+    seen = np.ones(len(texels), bool)
+    for index, (x, y, z) in enumerate(texels):
+        near = corners[(low[:, 0] <= x) & (x <= high[:, 0]) & (low[:, 1] <= y) & (y <= high[:, 1])]
+        offsets = near[..., :2] - (x, y)
+        after, before = np.roll(offsets, -1, axis=1), np.roll(offsets, 1, axis=1)
+        areas = after[..., 0] * before[..., 1] - after[..., 1] * before[..., 0]
+        hit = (areas > 0).all(axis=1) | (areas < 0).all(axis=1)
+        depths = (areas[hit] * near[hit, :, 2]).sum(axis=1) / areas[hit].sum(axis=1)
+        seen[index] = not (depths > z + _CLEARANCE).any()
+    return seen.reshape(size, size)
+
+
+def mask_agreement(vertices: np.ndarray, yaw: float, pitch: float, size: int = 80) -> float:
+    projected = Camera(rotation_of(yaw, pitch, 0), 1.0, np.zeros(2)).project(vertices)
+    return float(np.mean((visibility(projected, 1.0, size) > 0) == cast_rays(projected, size)))
+
+
+def main(people: int = 20, seed: int = 1) -> None:
+    extractor, studio, rng = Extractor(load_pipeline()), Studio(seed), np.random.default_rng(seed)
+    rows = []
+    for number in range(people):
+        person, vertices = studio.person(), extractor.model.grid.at(rng.standard_normal(IDENTITY_LENGTH))
+        for yaw in range(-90, 91, 15):
+            pitch = rng.uniform(-15, 15)
+            pose = extractor.finder.subject(as_photo(studio.photo(person, yaw, pitch)[0]), Hints()).pose
+            agreement = 100 * mask_agreement(vertices, yaw, pitch) if number < 4 else np.nan
+            rows.append((abs(yaw), abs(pose.yaw - yaw), abs(pose.pitch - pitch), abs(pose.roll), agreement))
+    table = pd.DataFrame(
+        rows, columns=["|yaw|", "yaw error", "pitch error", "roll error", "mask agreement, %"]
+    )
+    print(table.groupby("|yaw|").mean().round(1).T.to_string())
+    print("Up to 45°:", table[table["|yaw|"] <= 45].mean().iloc[1:].round(1).to_dict())
+
+
+if __name__ == "__main__":
+    main()
