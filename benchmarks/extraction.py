@@ -88,9 +88,8 @@ def compare(photos: Path, args: argparse.Namespace) -> None:
         commands[name] = [sys.executable, "-m", "dfr", "extract", photos, "--pipeline", name, *model]
     rounds = [{name: timed(command) for name, command in commands.items()} for _ in range(args.rounds)]
     seconds = {name: statistics.median(each[name][0] for each in rounds) for name in commands}
-    print(
-        f"{len(list(photos.rglob('*.jpg')))} photos\n| | Seconds | Speed | Largest process, MB |\n|---|---|---|---|"
-    )
+    print(len(list(photos.rglob("*.jpg"))), "photos")
+    print("| | Seconds | Speed | Largest process, MB |\n|---|---|---|---|")
     for name in commands:
         peak = max(each[name][1] for each in rounds)
         print(

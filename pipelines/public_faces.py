@@ -95,7 +95,7 @@ class PublicFaces:
         for rotation in range(ROTATIONS if self.alignment == "profile" else 0):
             if not (file := self.work / f"profile-{rotation}.npz").exists():
                 raise DfrError(
-                    f"{file} is missing. Run `python -m dfr_pipelines.retrain DATA --work WORK --steps alignment`."
+                    f"{file} is missing. Run dfr_pipelines.retrain with `--steps alignment` first."
                 )
             weights = read_stored(file)
             finders.append(Extractor(replace(pipeline, alignment_weights=weights)).finder)

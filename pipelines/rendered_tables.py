@@ -9,14 +9,14 @@ from PIL import Image
 from dfr.datasets.synthetic import Studio
 from dfr.faces.decode import Photo
 from dfr.geometry.camera import Camera, rotation_of
-from dfr.geometry.grid import at_texels, grid_triangles
+from dfr.geometry.grid import grid_triangles
 from dfr.geometry.lifting import visibility
 from dfr.geometry.shape_model import IDENTITY_LENGTH
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.face import Hints
 from dfr.pipeline.loading import load_pipeline
 
-_CLEARANCE = 0.1  # centimetres; a texel lies on the bilinear surface, a little off its triangles
+_CLEARANCE = 1e-3  # centimetres, so that a texel's own triangle does not hide it
 
 
 def as_photo(pixels: np.ndarray) -> Photo:
@@ -25,9 +25,17 @@ def as_photo(pixels: np.ndarray) -> Photo:
 
 
 def cast_rays(projected: np.ndarray, size: int) -> np.ndarray:
-    """Per texel of a grid in centimetres: whether its ray to the camera meets no triangle."""
-    texels = at_texels(projected, size).reshape(-1, 3)
-    corners = projected.reshape(-1, 3)[grid_triangles(*projected.shape[:2])]
+    """Per texel of a grid in centimetres: whether its triangle faces the camera and no other is nearer."""
+    corners = projected.reshape(-1, 3)[grid_triangles(*projected.shape[:2])].astype(float)
+    cells = len(projected) - 1
+    (row, column), (down, right) = np.divmod(
+        (np.indices((size, size)).reshape(2, -1) + 0.5) * cells / size, 1
+    )
+    second = down + right > 1
+    own = corners[(2 * (row * cells + column) + second).astype(int)]
+    shares = np.where(second, [1 - down, 1 - right, down + right - 1], [1 - down - right, down, right])
+    texels = np.einsum("ct,tcd->td", shares, own)
+    faces_camera = np.cross(own[:, 1] - own[:, 0], own[:, 2] - own[:, 0])[:, 2] < 0
     low, high = corners.min(axis=1), corners.max(axis=1)
     seen = np.ones(len(texels), bool)
     for index, (x, y, z) in enumerate(texels):
@@ -38,7 +46,7 @@ def cast_rays(projected: np.ndarray, size: int) -> np.ndarray:
         hit = (areas > 0).all(axis=1) | (areas < 0).all(axis=1)
         depths = (areas[hit] * near[hit, :, 2]).sum(axis=1) / areas[hit].sum(axis=1)
         seen[index] = not (depths > z + _CLEARANCE).any()
-    return seen.reshape(size, size)
+    return (seen & faces_camera).reshape(size, size)
 
 
 def mask_agreement(vertices: np.ndarray, yaw: float, pitch: float, size: int = 80) -> float:

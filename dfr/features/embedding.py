@@ -45,10 +45,23 @@ def read_embedding_model(data: bytes) -> openvino.Model:
     return model
 
 
+def _centres_pixels(model: openvino.Model) -> bool:
+    """Networks exported from MXNet begin by subtracting 127.5, and so want the pixels as they are."""
+    node = model.get_parameters()[0]
+    for _ in range(3):  # past any identity or conversion
+        node = next(iter(node.output(0).get_target_inputs())).get_node()
+        if node.get_type_name() == "Subtract":
+            return True
+        if node.get_type_name() not in ("Identity", "Convert"):
+            break
+    return False
+
+
 class Embedder:
     def __init__(self, data: bytes, scale: float, offset: float) -> None:
-        self._network = Network(read_embedding_model(data), reduced_precision=True)
-        self._scale, self._offset = scale, offset
+        model = read_embedding_model(data)
+        self._network = Network(model, reduced_precision=True)
+        self._scale, self._offset = (1.0, 0.0) if _centres_pixels(model) else (scale, offset)
 
     def __call__(self, crop: np.ndarray) -> np.ndarray:
         return self._network(crop.transpose(2, 0, 1), self._scale, self._offset)[0].reshape(1, -1).copy()

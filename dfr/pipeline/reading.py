@@ -82,7 +82,7 @@ def validate(settings: Mapping[str, Any], source: str) -> PipelineSpec:
         blocks, shape = getattr(part.descriptor, "blocks", (1, 1)), spec.image.shape
         if blocks[0] > shape[0] or blocks[1] > shape[1]:
             raise UsageError(
-                f"{source}: parts.{name}.descriptor.blocks = {list(blocks)} exceeds the image's {list(shape)}."
+                f"{source}: parts.{name}.descriptor.blocks = {list(blocks)} exceeds the size {list(shape)}."
             )
     return spec
 

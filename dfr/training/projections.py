@@ -29,7 +29,7 @@ def fit_wpca(stage: Wpca, vectors: np.ndarray, weights: np.ndarray, people: np.n
     means, matrices = [], []
     for patch in range(vectors.shape[1]):
         mean, rows = weighted_rows(vectors[:, patch], weights[:, patch])
-        variance, axes = principal_axes(rows, stage.components)
+        variance, axes = principal_axes(rows, stage.skip + stage.components)
         means.append(mean)
-        matrices.append(axes / variance[:, None] ** stage.whitening)
+        matrices.append((axes / variance[:, None] ** stage.whitening)[stage.skip :])
     return quantised({"mean": np.array(means), "matrix": np.array(matrices)}, "matrix")

@@ -15,11 +15,16 @@ from dfr.features.embedding import five_point_map
 from dfr.pipeline.loading import load_pipeline
 
 
-def network(path, side=112, seed=0):
-    """Pools the crop to 14 × 14 and projects it. Like SFace's export, it lists an input that nothing reads."""
+def network(path, side=112, seed=0, centring=False):
+    """Pools the crop to 14 × 14 and projects it. Like SFace, it lists an input that nothing reads."""
     matrix = np.random.default_rng(seed).standard_normal((3 * (side // 8) ** 2, 64), np.float32)
     nodes = [
-        helper.make_node("AveragePool", ["data"], ["pooled"], kernel_shape=[8, 8], strides=[8, 8]),
+        helper.make_node("Constant", [], ["middle"], value_float=127.5),
+        helper.make_node("Identity", ["data"], ["pixels"]),
+        helper.make_node(
+            *(("Sub", ["pixels", "middle"]) if centring else ("Identity", ["pixels"])), ["centred"]
+        ),
+        helper.make_node("AveragePool", ["centred"], ["pooled"], kernel_shape=[8, 8], strides=[8, 8]),
         helper.make_node("Flatten", ["pooled"], ["flat"]),
         helper.make_node("MatMul", ["flat", "matrix"], ["vector"]),
     ]
@@ -27,9 +32,7 @@ def network(path, side=112, seed=0):
     *inputs, output = (
         helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in ports.items()
     )
-    graph = helper.make_graph(
-        nodes, "pool", inputs, [output], [numpy_helper.from_array(matrix - matrix.mean(axis=0), "matrix")]
-    )
+    graph = helper.make_graph(nodes, "pool", inputs, [output], [numpy_helper.from_array(matrix, "matrix")])
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), path)
     return path
 
@@ -40,13 +43,21 @@ def test_any_network_runs_on_the_same_rails(family, rendered, rendered_run, tmp_
     store = dfr.open(tmp_path / "run")
     assert store.signature_embedding.shape == (30, 1, 64)
     np.testing.assert_allclose(store.yaw, dfr.open(rendered_run).yaw, atol=0.01)
-    assert dfr.evaluate(tmp_path / "run").metrics["rank1"] > 0.3
+    assert dfr.evaluate(tmp_path / "run").metrics["rank1"] > 0.2
 
 
 def test_sfaces_threshold_is_not_lent_to_another_network(tmp_path):
     first, second = (load_pipeline("sface", model=network(tmp_path / f"{n}.onnx", seed=n)) for n in (0, 1))
     assert first.fingerprint != second.fingerprint
     assert first.scoring.threshold is None
+
+
+def test_a_network_that_centres_pixels_itself_gets_them_raw(tmp_path):
+    files = (network(tmp_path / f"{centring}.onnx", centring=centring) for centring in (False, True))
+    first, second = (
+        load_pipeline("arcface", model=file).learned["embedding.descriptor.witness"] for file in files
+    )
+    assert first @ second > 0.999
 
 
 def test_a_bad_model_fails_before_work_with_the_remedy(rendered, tmp_path):

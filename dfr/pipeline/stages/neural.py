@@ -15,7 +15,7 @@ HUB = "hf://"
 
 
 class Onnx(Descriptor):
-    """One vector for the whole face. The network gets RGB values · `scale` + `offset`."""
+    """One vector per face. The network gets RGB · `scale` + `offset`, unless it centres pixels itself."""
 
     method: Literal["onnx"]
     model: str | None = None

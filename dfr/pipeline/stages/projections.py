@@ -12,12 +12,16 @@ class NoProjection(Settings):
 
 
 class Wpca(Settings):
-    """PCA, with each component divided by its variance to the power `whitening`."""
+    """PCA, with each component divided by its variance to the power `whitening`.
+
+    `skip` leaves out the leading components, which hold more light and pose than identity.
+    """
 
     learned: ClassVar[bool] = True
     method: Literal["wpca"]
     components: Count
     whitening: Annotated[float, Field(ge=0, le=1)] = 0.5
+    skip: Annotated[int, Field(ge=0, le=20)] = 0
 
 
 class EnergyWpca(Settings):
