@@ -25,6 +25,7 @@ from dfr.store.reading import Store
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu-compositing",
     "--disable-quic",
     "--disable-sync",
 ]

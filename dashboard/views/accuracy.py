@@ -97,12 +97,16 @@ def _errors(run: Explorer, result: Evaluation, metric: str, group: dict[str, Any
         parts.heading(f"{len(errors):,} error{'s' * (len(errors) != 1)} at {where}")
         parts.download_table("CSV", "errors", lambda: result.errors(metric, group))
 
+    # The pair's page must decide as this list did.
+    thresholds = dict.fromkeys(["fmr", "fnmr", "frr"], result.threshold)
+    if metric in ("auc", "eer"):
+        thresholds[metric] = result.curve.eer_threshold
+    elif metric in ("fpir", "fnir"):
+        thresholds[metric] = result.open_set_threshold
+
     def links(line: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
         others = {"Why this score": line["reference"], "Why the other": line.get("rival", -1)}
-        return [
-            (label, "pair", {"probe": line["probe"], "reference": row})
-            for label, row in others.items()
-            if row >= 0
-        ]
+        pair = {"probe": line["probe"], "threshold": line.get("threshold", thresholds.get(metric))}
+        return [(label, "pair", {**pair, "reference": row}) for label, row in others.items() if row >= 0]
 
     parts.gallery(run, errors, links, columns=3 if "rival" in errors else 4)

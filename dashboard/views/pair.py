@@ -23,9 +23,10 @@ def show(run: Explorer) -> None:
         parts.link("Open the reference", "face", image=reference)
     subjects = {face.facts["subject"] for face in (pair.probe, pair.reference)}
     figures = [("Score", "none" if np.isnan(pair.score) else f"{pair.score:.3f}", "higher is more alike")]
-    if pair.threshold is not None:
-        verdict = "Match" if pair.score >= pair.threshold else "No match"
-        figures.append(("Decision", verdict, f"at the pipeline's threshold of {pair.threshold:.3f}"))
+    whose = "pipeline" if url.number("threshold") is None else "evaluation"
+    if (threshold := url.number("threshold", pair.threshold)) is not None:
+        verdict = "Match" if pair.score >= threshold else "No match"
+        figures.append(("Decision", verdict, f"at the {whose}'s threshold of {threshold:.3f}"))
     if "" not in subjects:
         figures.append(("Labels", "Same person" if len(subjects) == 1 else "Different people", ""))
     shared = pair.patches["weight"] > 0

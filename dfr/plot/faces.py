@@ -138,7 +138,8 @@ class PairDetails:
             patches = self.patches[self.patches["part"] == name]
             value += np.r_[patches["contribution"], 0][index]
             weight += np.r_[patches["weight"], 0][index]
-            border |= ndimage.morphological_gradient(index, 2) > 0
+            border[1:] |= np.diff(index, axis=0) != 0
+            border[:, 1:] |= np.diff(index, axis=1) != 0
         colour = np.array([_TAKES, _ADDS])[(value > 0).astype(int)]
         strength = 0.8 * np.abs(value) / (np.abs(value).max() or 1)
         colour[weight == 0], strength[weight == 0] = _HIDDEN, 0.75
@@ -189,7 +190,10 @@ def _paint(crop: Crop, view: "FaceView", colour: np.ndarray, strength: np.ndarra
 
 
 def _grey(pixels: np.ndarray) -> np.ndarray:
-    return np.asarray(Image.fromarray(pixels).convert("L").convert("RGB"))
+    """Pale, so that a shadow cannot pass for a hidden patch."""
+    return np.asarray(
+        Image.fromarray(pixels).convert("L").point(lambda level: 90 + 0.65 * level).convert("RGB")
+    )
 
 
 def _blend(pixels: np.ndarray, colour: np.ndarray, strength: np.ndarray) -> np.ndarray:

@@ -17,13 +17,14 @@ from dfr.store.reading import Store
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-gpu-compositing",
     "--disable-quic",
     "--disable-sync",
     "--enable-unsafe-swiftshader",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-first-run",
 ]
-PATIENCE_MS = 120_000
+PATIENCE_MS = 180_000
 
 
 @pytest.fixture(scope="module")

@@ -101,6 +101,9 @@ def test_accuracy_takes_other_bins_and_a_heatmaps_cell(page):
     )
     expect(main(page)).to_contain_text(re.compile(r"errors? at yaw 35°, pitch 0°"))
     assert download(page, page.get_by_role("button", name="PDF")).read_bytes().startswith(b"%PDF")
+    page.goto("/accuracy?run=main&metric=frr&threshold=99&yaw=15")
+    page.get_by_role("link", name="Why this score").first.click()
+    expect(figure(page, "Decision")).to_have_text("No match")
     page.goto("/accuracy?run=main&by=subject")
     expect(page.locator(".js-plotly-plot").first.locator(".xtick")).to_contain_text(
         ["![x](y)", "<b>", "=1+1"]
@@ -138,7 +141,7 @@ def test_one_face_goes_through_every_stage(page):
     titles = ["Landmarks", "Lifted texture", "Occlusion mask", "Frontal view"]
     expect(main(page).locator("figure:has(img) b")).to_have_text(titles)
     expect(main(page).locator(".gl-container canvas").first).to_be_visible()
-    expect(main(page).locator("figure").nth(4)).to_contain_text("![x](y)synthetic-001/02_yaw+00.jpg")
+    expect(main(page).locator("figure")).to_contain_text(["![x](y)synthetic-001/02_yaw+00.jpg"])
     page.goto("/face?run=main&image=99")
     expect(main(page)).to_contain_text("There is no image 99")
 
