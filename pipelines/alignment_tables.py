@@ -7,14 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from dfr_pipelines.own_models import marks_of
 from dfr_pipelines.public_faces import PublicFaces
 from PIL import Image
 
 from dfr.faces.decode import Photo
+from dfr.geometry.profile_marks import refine_profile
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.face import Hints
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError
+from dfr.training.corpus import ROTATIONS, held_out
 from dfr.training.profile_samples import cfp_marks
 
 _MARKS = [12, 21, 25, 8]  # CFP's outer eye corner, nose tip, mouth corner and chin
@@ -29,6 +32,11 @@ def measure(public: PublicFaces) -> dict[str, float]:
     )
     error, turn = (poses.yaw - photos.pan).abs(), photos.pan.abs()
     distances = pd.Series({row: _mark_distance(public, row) for row in public.rows(photos.profile)})
+    unrefined = distances.mean()
+    for rotation in range(ROTATIONS if public.alignment == "profile" else 0):
+        regressors = marks_of(public, rotation)
+        for row in public.rows(photos.profile & held_out(photos, rotation)):
+            distances[row] = _mark_distance(public, row, regressors)
     mirror_yaw, mirror_roll, milliseconds = _mirrored(public)
     return {
         "Pointing'04 failed, %": 100 * poses.yaw[turn >= 0].isna().mean(),
@@ -43,6 +51,8 @@ def measure(public: PublicFaces) -> dict[str, float]:
         "CFP profiles failed, %": 100 * poses.yaw[photos.profile].isna().mean(),
         "  beyond 60°, %": 100 * (poses.yaw[photos.profile].abs() > 60).mean(),
         "  mark distance, % of bridge to chin": distances.mean(),
+        "  median": distances.median(),
+        "  mean without refinement": unrefined,
         "  in the most confident quarter": distances[
             poses.confidence[distances.index].nlargest(len(distances) // 4).index
         ].mean(),
@@ -55,17 +65,23 @@ def measure(public: PublicFaces) -> dict[str, float]:
     }
 
 
-def _mark_distance(public: PublicFaces, row: int) -> float:
+def _mark_distance(public: PublicFaces, row: int, regressors: np.ndarray | None = None) -> float:
     face = public.faces[row]
     assert face is not None
     points, numbers = cfp_marks(public.photos.file[row])
-    offsets = face.landmarks[numbers[_MARKS]] - points[_MARKS]
+    landmarks = face.landmarks
+    if regressors is not None:
+        landmarks = refine_profile(regressors, face.region, face.fit.camera, landmarks)
+    offsets = landmarks[numbers[_MARKS]] - points[_MARKS]
     return 100 * np.linalg.norm(offsets, axis=1).mean() / np.linalg.norm(points[_BRIDGE] - points[_CHIN])
 
 
 def _mirrored(public: PublicFaces) -> tuple[float, float, float]:
     """The shipped aligner on 200 frontal and 100 profile photos of CFP, and on their mirror images."""
-    settings = {"extends": "default", "alignment": {"method": public.alignment}}
+    settings = {
+        "extends": "default",
+        "alignment": {"method": public.alignment, "refine": public.alignment == "profile"},
+    }
     finder, photos = Extractor(load_pipeline(settings)).finder, public.photos
     files = [
         *photos.file[(photos.dataset == "cfp") & ~photos.profile][::7][:200],

@@ -88,7 +88,8 @@ class PublicFaces:
 
     def _align(self) -> list[Found | None]:
         pipeline = load_pipeline(
-            {"extends": "default", "alignment": {"method": self.alignment}}, allow_unfitted=True
+            {"extends": "default", "alignment": {"method": self.alignment, "refine": False}},
+            allow_unfitted=True,
         )
         finders = [Extractor(pipeline).finder]
         choice = np.zeros(len(self.photos), int)

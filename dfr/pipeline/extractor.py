@@ -94,7 +94,12 @@ class Extractor:
             aligner = MeshAligner(networks, self.model)
         else:
             aligner = ProfileAligner(networks, self.model, self.pipeline.alignment_weights)
-        return FaceFinder(Detector(networks), aligner, self.model)
+        marks = (
+            self.pipeline.alignment_weights["marks"].astype(np.float32)
+            if self.pipeline.spec.alignment.refine
+            else None
+        )
+        return FaceFinder(Detector(networks), aligner, self.model, marks)
 
     @cached_property
     def reconstruct(self) -> Reconstruct:

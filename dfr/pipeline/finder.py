@@ -10,6 +10,7 @@ from dfr.faces.detector import Detection, Detector
 from dfr.geometry.alignment import Aligner
 from dfr.geometry.camera import Pose, pose_of
 from dfr.geometry.pose_fit import fit_landmarks
+from dfr.geometry.profile_marks import refine_profile
 from dfr.geometry.shape_model import Fit, ShapeModel
 from dfr.pipeline.face import Hints
 from dfr.status import ImageError, Status
@@ -33,8 +34,11 @@ class Found(NamedTuple):
 
 
 class FaceFinder:
-    def __init__(self, detector: Detector, aligner: Aligner, model: ShapeModel) -> None:
+    def __init__(
+        self, detector: Detector, aligner: Aligner, model: ShapeModel, marks: np.ndarray | None
+    ) -> None:
         self._detector, self._aligner, self._model = detector, aligner, model
+        self._marks = marks
 
     def subject(self, photo: Photo, hints: Hints) -> Found:
         """The most prominent face that aligns. Raises ImageError if there is none."""
@@ -67,16 +71,10 @@ class FaceFinder:
     def _align(self, photo: Photo, window: Window, face_count: int) -> Found:
         region = surroundings(photo, window)
         fit, confidence, pose = self._aligner(region, window)
-        return Found(
-            photo.size,
-            region,
-            window.box,
-            fit,
-            pose,
-            self._model.markup.seen(fit)[:, :2],
-            confidence,
-            face_count,
-        )
+        landmarks = self._model.markup.seen(fit)[:, :2]
+        if self._marks is not None and confidence >= MIN_CONFIDENCE:
+            landmarks = refine_profile(self._marks, region, fit.camera, landmarks)
+        return Found(photo.size, region, window.box, fit, pose, landmarks, confidence, face_count)
 
     def _in_box(self, photo: Photo, box: np.ndarray) -> Found:
         if not _is_near(photo, box.reshape(2, 2)) or (box[2:] - box[:2] < 2).any():

@@ -177,6 +177,8 @@ def load_pipeline(
         if isinstance(stage, Onnx | External):
             learned |= {f"{prefix}.{key}": array for key, array in stage.fetch(folder).items()}
     alignment = _read_arrays(spec.files.alignment if spec.alignment.method == "profile" else None)
+    if spec.alignment.refine:
+        alignment = _read_arrays(spec.files.marks) | alignment
     origin = {"pipeline": source if isinstance(source, str) else spec.model_dump(mode="json"), "model": model}
     loaded = Pipeline(name, spec, origin, load_networks(), _read_arrays(spec.files.shape), alignment, learned)
     if not allow_unfitted:

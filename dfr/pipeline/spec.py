@@ -36,6 +36,7 @@ class AlignmentSpec(Settings):
     """Detection and landmarks. `mesh` is Face Mesh alone."""
 
     method: Literal["profile", "mesh"] = "profile"
+    refine: bool = False  # moves a profile's visible landmarks onto its features; camera and shape stay
 
 
 class Decision(Settings):
@@ -50,6 +51,7 @@ class Files(Settings):
 
     shape: str = "shape.npz"
     alignment: str = "profile.npz"
+    marks: str = "profile-marks.npz"
     arrays: str | None = None
     base: str | None = None  # another pipeline's arrays, for the stages that `arrays` lacks
 

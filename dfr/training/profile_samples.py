@@ -10,6 +10,7 @@ import numpy as np
 from dfr.faces.crops import Region, Window, region_of
 from dfr.faces.decode import Photo
 from dfr.geometry.camera import Camera, rotation_of
+from dfr.geometry.markup import MIRRORED, profile_points
 from dfr.geometry.pose_fit import fit_landmarks
 from dfr.geometry.profile_net import PIVOT, WINDOW_CM, window_of
 from dfr.geometry.rendering import render, shade
@@ -18,24 +19,6 @@ from dfr.training.turning import whole_skin
 
 SAMPLE_SIZE = 144
 SAMPLE_CM = 36.0
-MIRRORED_MARKUP = np.r_[
-    16:-1:-1,
-    26:16:-1,
-    27:31,
-    35:30:-1,
-    45:41:-1,
-    47,
-    46,
-    39:35:-1,
-    41,
-    40,
-    54:47:-1,
-    59:54:-1,
-    64:59:-1,
-    67:64:-1,
-]
-# The markup under CFP's 30 points, for a profile that looks to the image's right.
-_CFP_MARKUP = np.r_[0:9, 17, 19, 21, 36:40, 41, 40, 27:31, 33, 32, 31, 48, 51, 62, 57, 66]
 # Marks stop at the visible edge of an eye or a lip, so a fit to them turns too little: its median is 63°,
 # where CFP defines a profile as beyond 60°.
 _CFP_YAW_SHORTFALL = 10.0
@@ -66,7 +49,7 @@ def cfp_marks(file: Path) -> tuple[np.ndarray, np.ndarray]:
     marks = file.parents[3].joinpath("Fiducials", *file.with_suffix(".txt").parts[-3:])
     points = np.loadtxt(marks, delimiter=",") - 1
     looks_right = points[21, 0] > points[1, 0]
-    return points, _CFP_MARKUP if looks_right else MIRRORED_MARKUP[_CFP_MARKUP]
+    return points, profile_points(looks_right)
 
 
 def marked_profiles(file: Path, photo: Photo, fit: Fit, markup: LinearPoints) -> list[Sample]:
@@ -135,8 +118,8 @@ def _backdrop(photos: list[np.ndarray], size: int, rng: np.random.Generator) -> 
 
 def _weights(camera: Camera) -> np.ndarray:
     """Landmarks on the far side of a turned head count less."""
-    left = np.arange(68) < MIRRORED_MARKUP
-    far = left if camera.turn > 0 else np.arange(68) > MIRRORED_MARKUP
+    left = np.arange(68) < MIRRORED
+    far = left if camera.turn > 0 else np.arange(68) > MIRRORED
     return _INNER_FACE * np.where(far, np.interp(abs(camera.turn), (25, 60), (1, 0.25)), 1)
 
 
@@ -149,10 +132,8 @@ def jittered(sample: Sample, rng: np.random.Generator) -> tuple[Region, Window, 
         camera = Camera(mirror @ camera.rotation @ mirror, camera.scale, shift)
         if sample.aim is not None:
             sample = sample._replace(aim=mirror @ sample.aim @ mirror)
-        points = sample.points[MIRRORED_MARKUP] * (-1, 1) + (SAMPLE_SIZE - 1, 0)
-        sample = sample._replace(
-            camera=camera, points=points, point_weights=sample.point_weights[MIRRORED_MARKUP]
-        )
+        points = sample.points[MIRRORED] * (-1, 1) + (SAMPLE_SIZE - 1, 0)
+        sample = sample._replace(camera=camera, points=points, point_weights=sample.point_weights[MIRRORED])
     x, y, side, angle = window_of(camera)
     spread = 1.0 if rng.random() < 0.45 else 0.3
     dx, dy, growth, turn = rng.normal(0, spread, 4) * (0.075 * side, 0.065 * side, 0.14, 0.3)
