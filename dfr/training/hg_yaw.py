@@ -1,13 +1,14 @@
 """Learn Shao et al.'s yaw estimator, on the most frontal faces drawn again at every 5°."""
 
 import zlib
+from collections.abc import Sequence
 from functools import cache
 
 import cv2
 import numpy as np
 from scipy.linalg import solve
 
-from dfr.geometry.camera import Camera, rotation_of
+from dfr.geometry.camera import Camera, pose_of, rotation_of
 from dfr.geometry.frontal import upright_map
 from dfr.geometry.lifting import Lifted
 from dfr.geometry.rendering import render, shade
@@ -16,13 +17,15 @@ from dfr.geometry.shape_model import Fit, LinearPoints
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.finder import Found
 from dfr.pipeline.loading import Pipeline
-from dfr.pipeline.stages.hg_yaw import YAW_FEATURES, YAW_SIZE
+from dfr.pipeline.stages.hg_yaw import YAW_FEATURES, YAW_SIZE, HgYaw
 from dfr.training.examples import Examples
 from dfr.training.hg import MOST_FACES, fit_hg
-from dfr.training.turning import whole_skin
+from dfr.training.turning import skin_from
 from dfr.weights import SHIPPED, Weights, load_weights
 
 _FACES = 150
+_REAL_FACES = 500
+_GAIN_PRIOR = 5 * 30.0**2  # as if five faces at 30° were exact, for data that is all frontal
 _FRONTAL = 12.0  # degrees
 _RIDGE = 0.3  # of the features' mean variance, per image
 
@@ -37,7 +40,16 @@ def learn_yaw(pipeline: Pipeline, prefix: str, examples: Examples, seed: int) ->
     describe = YAW_FEATURES.build((YAW_SIZE, YAW_SIZE), learned)
     features = np.vstack([describe(image) for image in images])
     slope, intercept = ridge_regression(features, np.resize(TRAINED_YAWS, len(images)), _RIDGE)
-    return learned | {"slope": slope.astype(np.float32), "intercept": np.array(intercept, np.float32)}
+    learned |= {"slope": slope.astype(np.float32), "intercept": np.array(intercept, np.float32)}
+    real = examples.select(np.flatnonzero(turns <= TRAINED_YAWS[-1])).sample(_REAL_FACES, rng).faces
+    gain = _gain(HgYaw(learned), real)
+    return learned | {name: learned[name] * gain for name in ("slope", "intercept")}
+
+
+def _gain(estimate: HgYaw, faces: Sequence[Found]) -> np.float32:
+    """Trained on renders, the regression understates real yaws. This undoes that against the alignment's."""
+    yaws = np.array([pose_of(found.fit.camera.rotation).yaw for found in faces])
+    return np.float32((yaws @ yaws + _GAIN_PRIOR) / (yaws @ list(map(estimate, faces)) + _GAIN_PRIOR))
 
 
 def ridge_regression(features: np.ndarray, targets: np.ndarray, ridge: float) -> tuple[np.ndarray, float]:
@@ -53,7 +65,7 @@ def turned_views(extractor: Extractor, found: Found) -> list[np.ndarray]:
     rng = np.random.default_rng(zlib.crc32(found.landmarks.tobytes()))
     head = _whole_head()
     fit = Fit(found.fit.camera, found.fit.shape[: len(head.basis)])
-    skin, vertices = whole_skin(found.region, fit, head).texture, head.at(fit.shape)
+    skin, vertices = skin_from(found.region, fit, head).texture, head.at(fit.shape)
     skin = shade(skin, vertices, np.array([rng.normal(0, 0.5), 0.5, 1.0]), rng.uniform(0.6, 1.0))
     markup, views = extractor.model.markup.at(found.fit.shape), []
     for yaw in TRAINED_YAWS:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from dfr.faces.crops import region_of
+from dfr.faces.crops import Region, region_of
 from dfr.faces.decode import Photo
 from dfr.geometry.grid import at_texels, head_places
 from dfr.geometry.lifting import lift
@@ -21,9 +21,13 @@ class Skin(NamedTuple):
 
 
 def whole_skin(photo: Photo, fit: Fit, grid: LinearPoints) -> Skin:
+    window = window_of(fit.camera)
+    return skin_from(region_of(photo, window._replace(side=2 * window.side), 256), fit, grid)
+
+
+def skin_from(region: Region, fit: Fit, grid: LinearPoints) -> Skin:
     """The head's texture. What the photo hides comes from the other side, else from nearby or the hair."""
-    camera, window = fit.camera, window_of(fit.camera)
-    region = region_of(photo, window._replace(side=2 * window.side), 256)
+    camera = fit.camera
     lifted = lift(region, grid.at(fit.shape), camera, SKIN_SIZE)
     trust = (np.clip((lifted.visibility - 0.15) * 4, 0, 1) ** 2)[..., None]
     own = lifted.texture.astype(np.float32)
