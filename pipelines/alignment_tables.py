@@ -12,9 +12,13 @@ from dfr_pipelines.public_faces import PublicFaces
 from PIL import Image
 
 from dfr.faces.decode import Photo
+from dfr.faces.detector import Detector
+from dfr.faces.downloads import load_networks
+from dfr.faces.mesh import MESH_MARGIN, FaceMesh, window_for
 from dfr.geometry.profile_marks import refine_profile
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.face import Hints
+from dfr.pipeline.finder import surroundings
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError
 from dfr.training.corpus import ROTATIONS, held_out
@@ -72,8 +76,32 @@ def _mark_distance(public: PublicFaces, row: int, regressors: np.ndarray | None 
     landmarks = face.landmarks
     if regressors is not None:
         landmarks = refine_profile(regressors, face.region, face.fit.camera, landmarks)
-    offsets = landmarks[numbers[_MARKS]] - points[_MARKS]
-    return 100 * np.linalg.norm(offsets, axis=1).mean() / np.linalg.norm(points[_BRIDGE] - points[_CHIN])
+    return _distance(landmarks[numbers[_MARKS]], points)
+
+
+def _raw_mesh_distance(public: PublicFaces) -> float:
+    """Face Mesh's own points after two passes, on every profile and with no shape model."""
+    networks, distances = load_networks(), []
+    detector, face_mesh = Detector(networks), FaceMesh(networks)
+    for file in public.photos.file[public.photos.profile]:
+        photo, (marks, numbers) = Photo(file.read_bytes()), cfp_marks(file)
+        if found := next(filter(None, detector.searches(photo)), None):
+            window = found[0].window
+            region = surroundings(photo, window)
+            points, _ = face_mesh(region, window._replace(side=MESH_MARGIN * window.side))
+            points, _ = face_mesh(region, window_for(points, np.arctan2(*(points[263] - points[33])[1::-1])))
+            distances.append(
+                _distance(points[[33, 4, 61, 152] if numbers[0] == 0 else [263, 4, 291, 152], :2], marks)
+            )
+    return float(np.mean(distances))
+
+
+def _distance(found: np.ndarray, marks: np.ndarray) -> float:
+    return (
+        100
+        * np.linalg.norm(found - marks[_MARKS], axis=1).mean()
+        / np.linalg.norm(marks[_BRIDGE] - marks[_CHIN])
+    )
 
 
 def _mirrored(public: PublicFaces) -> tuple[float, float, float]:
@@ -114,6 +142,9 @@ def main() -> None:
     args = parser.parse_args()
     figures = {name: measure(PublicFaces(args.data, args.work, name)) for name in ("mesh", "profile")}
     print(pd.DataFrame(figures).round(2).to_string())
+    print(
+        f"Mark distance of Face Mesh's own points: {_raw_mesh_distance(PublicFaces(args.data, args.work)):.2f}"
+    )
 
 
 if __name__ == "__main__":

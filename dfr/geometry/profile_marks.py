@@ -10,9 +10,10 @@ from dfr.geometry.camera import Camera
 from dfr.geometry.markup import profile_points
 from dfr.geometry.profile_net import window_of
 
-SPACINGS = (3.0, 2.0, 1.5)  # of each step's 3 × 3 samples around a point, in cells
-CELLS = 64  # across the crop
+SPACINGS = (3.5, 2.2, 1.5)  # of each step's 3 × 3 samples around a point, in cells
+CELLS = 88  # across the crop
 _TURNS = (45.0, 55.0)  # degrees over which the refinement sets in
+_IN_CONTEXT = [0, 4, 7, 8, 12, 18, 21, 25, 28]  # points that are also sampled more widely
 _AROUND = np.mgrid[-1:2, -1:2].reshape(2, -1).T
 
 
@@ -45,12 +46,15 @@ class Chart(NamedTuple):
 
     def features(self, points: np.ndarray, spacing: float) -> np.ndarray:
         """What surrounds each point, where the points are, and a constant."""
-        x, y = (points[:, None] + spacing * _AROUND).astype(np.float32).transpose(2, 0, 1)
+        places = np.vstack(
+            [points[:, None] + spacing * _AROUND, points[_IN_CONTEXT, None] + 2.5 * spacing * _AROUND]
+        )
+        x, y = places.astype(np.float32).transpose(2, 0, 1)
         sampled = np.hstack(
-            [cv2.remap(side, x, y, cv2.INTER_LINEAR).reshape(len(points), -1) for side in self.maps]
+            [cv2.remap(side, x, y, cv2.INTER_LINEAR).reshape(len(x), -1) for side in self.maps]
         )
         looks = np.sqrt(sampled / (sampled.sum(axis=1, keepdims=True) + 50))
-        return np.concatenate([looks.ravel(), (points.ravel() - CELLS / 2) / 8, [10]], dtype=np.float32)
+        return np.concatenate([looks.ravel(), (points.ravel() - CELLS / 2) / 11, [10]], dtype=np.float32)
 
     def step(self, points: np.ndarray, spacing: float, regressor: np.ndarray) -> np.ndarray:
         return points + (self.features(points, spacing) @ regressor).reshape(-1, 2)
