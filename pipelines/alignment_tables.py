@@ -142,9 +142,7 @@ def main() -> None:
     args = parser.parse_args()
     figures = {name: measure(PublicFaces(args.data, args.work, name)) for name in ("mesh", "profile")}
     print(pd.DataFrame(figures).round(2).to_string())
-    print(
-        f"Mark distance of Face Mesh's own points: {_raw_mesh_distance(PublicFaces(args.data, args.work)):.2f}"
-    )
+    print(f"Face Mesh's own mark distance: {_raw_mesh_distance(PublicFaces(args.data, args.work)):.2f}")
 
 
 if __name__ == "__main__":

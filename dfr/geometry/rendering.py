@@ -28,7 +28,7 @@ def render(
     )
     image = cv2.remap(
         texture, coordinates * texels_per_cell - 0.5, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-    )  # type: ignore[call-overload]
+    )
     image[~covered] = 0
     return image, covered
 

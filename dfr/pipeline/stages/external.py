@@ -64,7 +64,8 @@ class External(BlockDescriptor):
         ).shape[1]
 
     def build(self, shape: tuple[int, int], learned: Weights) -> Describe:
-        function, options, patches = self._resolve(), self.options, self.layout.patches
+        function: Any = self._resolve()
+        options, patches = self.options, self.layout.patches
         if inspect.isclass(function):
             function, options = function(**options), {}
 

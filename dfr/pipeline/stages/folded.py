@@ -21,7 +21,7 @@ class Folded(Descriptor):
     blocks: tuple[_Divisor, _Divisor] = (4, 2)
 
     @property
-    def layout(self) -> FoldedBlocks:  # type: ignore[override]
+    def layout(self) -> FoldedBlocks:
         return FoldedBlocks(*self.blocks)
 
     def length(self, shape: tuple[int, int], learned: Weights) -> int:

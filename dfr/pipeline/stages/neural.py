@@ -23,7 +23,7 @@ class Onnx(Descriptor):
     offset: float = 0.0
 
     @property
-    def layout(self) -> Blocks:  # type: ignore[override]
+    def layout(self) -> Blocks:
         return Blocks(1, 1)
 
     def fetch(self, folder: Path) -> Weights:
