@@ -20,6 +20,16 @@ log = logging.getLogger("dfr")
 _LOOPBACK = "127.0.0.1"
 
 
+def _persistently(step: Callable[[], Any], attempts: int = 3) -> Any:
+    """Dask restarts a worker that dies at work, but gives up on one that dies while it is set up."""
+    try:
+        return step()
+    except (OSError, RuntimeError) as error:
+        if attempts == 1:
+            raise DfrError(f"The workers could not be started: {error.__cause__ or error}") from error
+        return _persistently(step, attempts - 1)
+
+
 def _make_inspector() -> Callable[[str, Sequence[str]], str]:
     # A nested function is pickled by value, so it also runs on a worker that has no dfr.
     def inspect(version: str, needs: Sequence[str]) -> str:
@@ -94,7 +104,7 @@ class _Cluster(Pool):
     @contextmanager
     def _submitter(self, function: Callable, setup: Callable) -> Iterator[Submit]:
         key, pickled = worker.pack(partial(_checked, self._problem, setup))
-        self._client.register_plugin(_Setup(key, pickled))
+        _persistently(partial(self._client.register_plugin, _Setup(key, pickled)))
         # In a closure, Dask does not search a task for keys and collections.
         name = getattr(function, "__name__", "task").strip("_")
         try:
@@ -138,21 +148,23 @@ def _local_client(size: int) -> Iterator[Client]:
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
     }
+    start = partial(
+        LocalCluster,
+        n_workers=size,
+        threads_per_worker=1,
+        host=_LOOPBACK,
+        # Without addresses, Dask's HTTP servers listen on every interface.
+        dashboard_address=f"{_LOOPBACK}:0",
+        worker_dashboard_address=f"{_LOOPBACK}:0",
+        scheduler_kwargs={"dashboard": False},
+        # Other users of this machine can reach loopback too, and whoever connects can run code.
+        security=True,
+        memory_limit=0,
+        silence_logs=logging.CRITICAL,
+    )
     with (
         dask.config.set(settings),
-        LocalCluster(
-            n_workers=size,
-            threads_per_worker=1,
-            host=_LOOPBACK,
-            # Without addresses, Dask's HTTP servers listen on every interface.
-            dashboard_address=f"{_LOOPBACK}:0",
-            worker_dashboard_address=f"{_LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            # Other users of this machine can reach loopback too, and whoever connects can run code.
-            security=True,
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
+        _persistently(start) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
         yield client

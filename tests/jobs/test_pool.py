@@ -100,6 +100,22 @@ def test_an_unfit_worker_is_reported_before_work(client, tmp_path, monkeypatch):
     assert client.cluster.workers[0].state.executed_count == 0
 
 
+def test_a_worker_that_dies_while_starting_is_replaced(rendered, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, multiprocessing.process as process\n"
+        "def first_dies(self, start=process.BaseProcess.run):\n"
+        "    if not os.path.exists('died'):\n"
+        "        open('died', 'w').close()\n"
+        "        os._exit(137)\n"
+        "    start(self)\n"
+        "process.BaseProcess.run = first_dies\n"
+    )
+    command = "extract", rendered, "--out", "s.zarr", "--workers", 2, "--limit", 2
+    done = run_dfr(*command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert "2 with a signature" in done.stdout
+    assert (tmp_path / "died").exists()
+
+
 @pytest.mark.parametrize("workers", [1, 2], ids=["lone process", "cluster"])
 def test_an_image_that_crashes_its_worker_is_skipped(photos, tmp_path, workers):
     (tmp_path / "sitecustomize.py").write_text(CRASHING_DECODER)
