@@ -23,7 +23,10 @@ def non_mated_scores(
 
 
 def fit_decision(decision: Decision, scores: np.ndarray, bins: np.ndarray) -> Weights:
-    """With `by_pose`, each pair of poses gets the centre and the threshold that frontal pairs have."""
+    """With `by_pose`, each pair of poses has its own threshold moved onto that of frontal pairs.
+
+    A score of 1 stays 1, so that no pose outranks a copy of the photo itself.
+    """
     quantile = 1 - decision.false_match_rate
     if not decision.by_pose:
         return {"threshold": np.array(np.quantile(scores, quantile), np.float32)}
@@ -33,15 +36,19 @@ def fit_decision(decision: Decision, scores: np.ndarray, bins: np.ndarray) -> We
         scores[np.argsort(cells, kind="stable")], np.cumsum(np.bincount(cells, minlength=count**2))[:-1]
     )
     sizes, every = np.array(list(map(len, by_cell))), np.indices((count, count)).reshape(2, -1).T
-    centre, tail = np.empty((2, count, count))
+    tail = np.empty((count, count))
     for a, b in every:
         # Swapping the faces or mirroring both changes nothing; a thin cell borrows from its neighbours.
         twins = np.array([(a, b), (b, a), (count - 1 - a, count - 1 - b), (count - 1 - b, count - 1 - a)])
         distance = np.abs(every[:, None] - twins).sum(axis=2).min(axis=1)
         reach = next((r for r in range(2 * count) if sizes[distance <= r].sum() >= enough), 2 * count)
         pooled = np.concatenate([by_cell[cell] for cell in np.flatnonzero(distance <= reach)])
-        centre[a, b], tail[a, b] = np.quantile(pooled, (0.5, quantile))
-    spread = (tail - centre).clip(1e-6)
-    frontal = spread[count // 2, count // 2]
-    tables = {"yaw_edges": YAW_EDGES, "offset": centre, "gain": frontal / spread, "threshold": frontal}
+        tail[a, b] = np.quantile(pooled, quantile)
+    return _levelled(tail)
+
+
+def _levelled(thresholds: np.ndarray) -> Weights:
+    frontal = thresholds[len(thresholds) // 2, len(thresholds) // 2]
+    gain = max(1 - frontal, 1e-6) / (1 - thresholds).clip(1e-6)
+    tables = {"yaw_edges": YAW_EDGES, "offset": thresholds - frontal / gain, "gain": gain, "threshold": frontal}
     return {name: np.array(table, np.float32) for name, table in tables.items()}

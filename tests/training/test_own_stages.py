@@ -68,6 +68,7 @@ def test_one_threshold_gives_one_false_match_rate_at_every_pose():
     scores, yaws = draw()
     arrays = fit_decision(Decision(by_pose=True), scores, np.digitize(yaws, YAW_EDGES))
     threshold = arrays.pop("threshold")
+    np.testing.assert_allclose((1 - arrays["offset"]) * arrays["gain"], 1, atol=1e-5)
     scores, yaws = draw()
     accepted = (
         calibrate(Calibration(**{k: v.tolist() for k, v in arrays.items()}), scores, *yaws.T) >= threshold
