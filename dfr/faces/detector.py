@@ -68,7 +68,7 @@ class Detector:
 
     def searches(self, photo: Photo) -> Iterator[list[Detection]]:
         """Ever more thorough searches, each with the likeliest subject first. Most photos need one."""
-        whole = _whole(photo)
+        whole = whole_of(photo)
         near = self._short_range(photo, whole)
         is_portrait = any(face.window.side > _SHORT_RANGE_SMALLEST * whole.side for face in near)
         if is_portrait:
@@ -86,8 +86,9 @@ class Detector:
 
     def every_face(self, photo: Photo) -> list[Detection]:
         """The upright faces of a group photo."""
-        whole = _whole(photo)
-        found = self._short_range(photo, whole) + self._full_range(photo, whole) + self._in_tiles(photo, 3)
+        whole = whole_of(photo)
+        found = self._short_range(photo, whole) + self._full_range(photo, whole)
+        found += self._in_tiles(photo, 3) + self._in_tiles(photo, 8)
         return _by_prominence(found, whole)
 
     def _in_tiles(self, photo: Photo, divisions: int) -> list[Detection]:
@@ -99,7 +100,7 @@ class Detector:
         return [face for x in xs for y in ys for face in self._full_range(photo, Window(x, y, side))]
 
 
-def _whole(photo: Photo) -> Window:
+def whole_of(photo: Photo) -> Window:
     width, height = photo.size
     return Window((width - 1) / 2, (height - 1) / 2, max(width, height))
 
@@ -117,12 +118,16 @@ def _overlapping_groups(squares: np.ndarray, scores: np.ndarray) -> Iterator[np.
         left = left[~same]
 
 
+def prominence(face: Window, whole: Window) -> float:
+    """The face's side × a Gaussian of its distance from the centre (σ = 1/4 photo)."""
+    return face.side * math.exp(-8 * (math.dist(face[:2], whole[:2]) / whole.side) ** 2)
+
+
 def _by_prominence(found: list[Detection], whole: Window) -> list[Detection]:
-    """Distinct faces, by side × score × a Gaussian of the distance from the centre (σ = 1/4 photo)."""
+    """Distinct faces, by score × prominence."""
     if len(found) < 2:
         return found
     squares, scores = np.array([face.window[:3] for face in found]), np.array([face.score for face in found])
-    distance = np.hypot(squares[:, 0] - whole.x, squares[:, 1] - whole.y) / whole.side
-    prominence = squares[:, 2] * scores * np.exp(-8 * distance**2)
     distinct = [group[0] for group in _overlapping_groups(squares, scores)]
-    return [found[index] for index in sorted(distinct, key=lambda index: -prominence[index])]
+    faces = (found[index] for index in distinct)
+    return sorted(faces, key=lambda face: -face.score * prominence(face.window, whole))

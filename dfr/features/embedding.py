@@ -51,7 +51,8 @@ def _centres_pixels(model: openvino.Model) -> bool:
     for _ in range(3):  # past any identity or conversion
         node = next(iter(node.output(0).get_target_inputs())).get_node()
         if node.get_type_name() == "Subtract":
-            return True
+            middle = node.input_value(1).get_node()
+            return middle.get_type_name() != "Constant" or float(middle.get_data().mean()) > 50
         if node.get_type_name() not in ("Identity", "Convert"):
             break
     return False

@@ -5,6 +5,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from dfr.errors import DfrError
 from dfr.faces.decode import Photo
 from dfr.faces.detector import Detector
 from dfr.features.projection import Projection, to_int8
@@ -80,6 +81,10 @@ class Extractor:
             if not np.isfinite(vectors).all():
                 raise ImageError(
                     Status.ALIGNMENT_FAILED, f"the descriptor {name!r} gave values that are not finite"
+                )
+            if part.metric != "cosine" and np.abs(vectors).max() > np.finfo(np.float16).max:
+                raise DfrError(
+                    f"The descriptor {name!r} exceeds 65,504, the limit for {part.metric}. Scale it down."
                 )
             signature[name] = Patches(
                 to_int8(vectors) if part.metric == "cosine" else vectors.astype(np.float16), weights

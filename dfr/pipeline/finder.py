@@ -1,12 +1,13 @@
 """Which face of a photo is the subject, and where its landmarks lie."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from dfr.faces.crops import Region, Window, region_of
 from dfr.faces.decode import Photo
-from dfr.faces.detector import Detection, Detector
+from dfr.faces.detector import Detector, prominence, whole_of
 from dfr.geometry.alignment import Aligner
 from dfr.geometry.camera import Pose, pose_of
 from dfr.geometry.pose_fit import fit_landmarks
@@ -33,6 +34,19 @@ class Found(NamedTuple):
     face_count: int
 
 
+class _Candidate(NamedTuple):
+    found: Found
+    window: Window
+    certainty: float
+
+    def beats(self, other: "_Candidate", whole: Window) -> bool:
+        """Two readings of one face compete by certainty, and two faces by prominence as well."""
+        if math.dist(self.window[:2], other.window[:2]) < max(self.window.side, other.window.side) / 2:
+            return self.certainty > other.certainty
+        ours, theirs = (each.certainty * prominence(each.window, whole) for each in (self, other))
+        return ours > theirs
+
+
 class FaceFinder:
     def __init__(
         self, detector: Detector, aligner: Aligner, model: ShapeModel, marks: np.ndarray | None
@@ -46,20 +60,21 @@ class FaceFinder:
             return self._from_landmarks(photo, np.asarray(hints.landmarks, float))
         if hints.box is not None:
             return self._in_box(photo, np.asarray(hints.box, float))
-        best, best_score, detected = None, 0.0, False
+        best, detected = None, False
         for detections in self._detector.searches(photo):
             for detection in detections[:_CANDIDATES]:
                 found = self._align(photo, detection.window, len(detections))
                 detected |= detection.score > _SURE
                 if found.confidence >= MIN_CONFIDENCE:
-                    if (score := _certainty(detection, found)) > best_score:
-                        best, best_score = found, score
+                    candidate = _Candidate(found, detection.window, detection.score * found.confidence)
+                    if best is None or candidate.beats(best, whole_of(photo)):
+                        best = candidate
                     break
-            if best_score >= _SURE:
+            if best and best.certainty >= _SURE:
                 break
         if best is None:
             raise ImageError(Status.ALIGNMENT_FAILED if detected else Status.NO_FACE)
-        return best
+        return best.found
 
     def everyone(self, photo: Photo) -> list[Found]:
         aligned = (self._align(photo, detection.window, 0) for detection in self._detector.every_face(photo))
@@ -110,10 +125,6 @@ class FaceFinder:
 
 def surroundings(photo: Photo, face: Window) -> Region:
     return region_of(photo, face._replace(side=_REGION_MARGIN * face.side), _REGION_SIZE)
-
-
-def _certainty(detection: Detection, found: Found) -> float:
-    return detection.score * found.confidence
 
 
 def _is_near(photo: Photo, points: np.ndarray) -> bool:

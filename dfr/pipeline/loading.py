@@ -162,6 +162,10 @@ def load_pipeline(
     Without `allow_code`, a pipeline that names Python code is refused before any is imported.
     """
     if isinstance(pipeline, Pipeline):
+        if model is not None:
+            raise UsageError(
+                "A pipeline that is already loaded has its model. Give `model` to load_pipeline."
+            )
         return pipeline
     name, folder, settings, source = _read(pipeline)
     spec = validate(settings, source if isinstance(source, str) else "The pipeline")
@@ -181,6 +185,8 @@ def load_pipeline(
         alignment = _read_arrays(spec.files.marks) | alignment
     origin = {"pipeline": source if isinstance(source, str) else spec.model_dump(mode="json"), "model": model}
     loaded = Pipeline(name, spec, origin, load_networks(), _read_arrays(spec.files.shape), alignment, learned)
+    if "grid_mean" not in loaded.shape_weights:
+        raise UsageError(f"files.shape = {spec.files.shape!r} holds no shape model.")
     if not allow_unfitted:
         if loaded.unfitted:
             raise DfrError(
@@ -212,7 +218,9 @@ def _read_learned(spec: PipelineSpec) -> Weights:
     own, base = _read_arrays(spec.files.arrays), _read_arrays(spec.files.base)
     starts = tuple(f"{prefix}." for prefix, _ in spec.stages())
     lacking = tuple(start for start in starts if not any(name.startswith(start) for name in own))
-    return {name: array for name, array in base.items() if name.startswith(lacking)} | own
+    arrays = {name: array for name, array in base.items() if name.startswith(lacking)} | own
+    outdated = tuple(f"{prefix}." for prefix in spec.files.outdated)
+    return {name: array for name, array in arrays.items() if not name.startswith(outdated)}
 
 
 def _read_arrays(file: str | None) -> Weights:

@@ -1,7 +1,7 @@
 """Find and read pipeline files, and explain their mistakes."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, get_args
@@ -51,9 +51,37 @@ def resolve_settings(
     own = dict(settings)
     if isinstance(named := own.get("files"), Mapping):
         own["files"] = {key: _beside(folder, file) for key, file in named.items()}
+    for name, part in _parts(own).items():
+        if isinstance(stage := part.get("descriptor"), Mapping) and "model" in stage:
+            own = merged(own, {"parts": {name: {"descriptor": {"model": _beside(folder, stage["model"])}}}})
     if (parent := own.pop("extends", None)) is None:
         return own
-    return merged(read_settings(find_pipeline(str(parent), folder), chain), own)
+    base = read_settings(find_pipeline(str(parent), folder), chain)
+    result = merged(base, own)
+    if not isinstance(result.get("files"), Mapping):
+        return result
+    inherits = "arrays" not in own.get("files", {})
+    outdated = [*result["files"].get("outdated", ()), *_changed_stages(base, result)] if inherits else []
+    return merged(result, {"files": {"outdated": outdated}})
+
+
+def _parts(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The parts that are tables. Validation reports the others."""
+    parts = settings.get("parts")
+    return (
+        {name: part for name, part in parts.items() if isinstance(part, Mapping)}
+        if isinstance(parts, Mapping)
+        else {}
+    )
+
+
+def _changed_stages(base: Mapping[str, Any], result: Mapping[str, Any]) -> Iterator[str]:
+    for name, old in _parts(base).items():
+        new = _parts(result).get(name, {})
+        if new.get("descriptor") != old.get("descriptor"):
+            yield f"{name}.descriptor"
+        if any(new.get(role) != old.get(role) for role in ("descriptor", "projection")):
+            yield f"{name}.projection"
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

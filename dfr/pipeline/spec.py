@@ -53,6 +53,7 @@ class Files(Settings):
     alignment: str = "profile.npz"
     marks: str = "profile-marks.npz"
     arrays: str | None = None
+    outdated: tuple[str, ...] = ()  # stages whose inherited arrays were fitted for other settings
     base: str | None = None  # another pipeline's arrays, for the stages that `arrays` lacks
 
 

@@ -7,7 +7,8 @@ from dfr.matching.tiles import Signatures, score_tile
 from dfr.pipeline.spec import Decision
 from dfr.weights import Weights
 
-YAW_EDGES = (-72.0, -58.0, -42.0, -25.0, -12.0, 12.0, 25.0, 42.0, 58.0, 72.0)
+# Finer bins near the front would learn which photos fell in them, rather than what the pose does.
+YAW_EDGES = (-68.0, -45.0, 45.0, 68.0)
 FALSE_MATCHES_NEEDED = 30  # for a rate within about a third of the true one
 _FALSE_MATCHES_PER_CELL = 150
 

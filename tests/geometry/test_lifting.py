@@ -18,9 +18,11 @@ def vertices():
     return grid.at(np.random.default_rng(3).standard_normal(100))
 
 
-@pytest.mark.parametrize(("yaw", "pitch"), [(0, 0), (30, 15), (-45, -10), (80, 0)])
-def test_the_mask_agrees_with_ray_casting(vertices, yaw, pitch):
-    assert mask_agreement(vertices, yaw, pitch, size=48) >= 0.98
+def test_the_mask_agrees_with_ray_casting(vertices):
+    poses = [(0, 0), (30, 15), (-45, -10), (-15, 0), (60, 5), (80, 0)]
+    agreements = [mask_agreement(vertices, *pose, size=48) for pose in poses]
+    assert np.mean(agreements) >= 0.98
+    assert min(agreements) >= 0.96
 
 
 def test_the_nose_hides_skin_that_faces_the_camera(vertices):

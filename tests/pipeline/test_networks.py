@@ -111,3 +111,13 @@ def test_offline_the_detector_comes_with_a_remedy_and_a_wrong_wheel_is_refused(t
     assert downloads.FACE_MESH in cli("models").out
     (tmp_path / downloads.FACE_MESH).write_bytes(b"damaged")
     assert "no route" in cli("models", status=1).err
+
+
+def test_a_model_lies_beside_the_file_that_names_it(tmp_path):
+    (tmp_path / "base").mkdir()
+    network(tmp_path / "base" / "net.onnx")
+    (tmp_path / "base" / "p.toml").write_text(
+        'extends = "arcface"\nparts.embedding.descriptor.model = "net.onnx"'
+    )
+    (tmp_path / "child.toml").write_text('extends = "base/p.toml"')
+    assert load_pipeline(tmp_path / "child.toml").scoring.parts[0].length == 64

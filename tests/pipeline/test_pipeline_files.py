@@ -1,5 +1,6 @@
 import pickle
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -108,3 +109,48 @@ def test_a_callable_is_set_up_once_and_its_shape_is_checked():
     assert np.abs(face.signature["rows"].vectors).max() == 127
     with pytest.raises(DfrError, match=r"not \(1, 3, length\)"):
         pipeline([3, 1])
+
+
+@pytest.mark.parametrize("change", [{"projection": {"whitening": 0}}, {"descriptor": {"radii": [3]}}])
+def test_an_ablation_never_runs_on_its_parents_arrays(change):
+    with pytest.raises(DfrError, match=r"not learned face\.projection"):
+        load_pipeline({"extends": "prfs-lbp", "parts": {"face": change}})
+
+
+def fingerprint_of(function):
+    descriptor = {"method": "python", "function": function}
+    return load_pipeline({"parts": {"mine": {"descriptor": descriptor}}}).fingerprint
+
+
+def test_partials_instances_and_a_notebooks_classes_have_fingerprints_of_their_own():
+    def defined(offset):
+        scope = {"__name__": "notebook"}
+        exec(
+            f"class Mine:\n def __call__(self, images, masks, k=0): return images[:, 0, 0] + k + {offset}",
+            scope,
+        )
+        return scope["Mine"]
+
+    first, again, edited = defined(1), defined(1), defined(2)
+    assert fingerprint_of(first) == fingerprint_of(again)
+    callables = [first, edited, first(), edited(), partial(first(), k=1), partial(first(), k=2)]
+    assert len(set(map(fingerprint_of, callables))) == len(callables)
+
+
+def test_a_module_edited_without_a_reload_is_refused(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "live_code.py").write_text("def describe(images, masks): return images[:, 0, 0]")
+    fingerprint_of("live_code:describe")
+    (tmp_path / "live_code.py").write_text("def describe(images, masks): return images[:, 1, 1]")
+    with pytest.raises(DfrError, match="Reload"):
+        fingerprint_of("live_code:describe")
+
+
+def test_values_too_large_to_store_are_refused():
+    descriptor = {"method": "python", "function": lambda images, masks: images.sum(axis=(1, 2))}
+    extractor, studio = (
+        Extractor(load_pipeline({"parts": {"sums": {"descriptor": descriptor, "metric": "l2"}}})),
+        Studio(),
+    )
+    with pytest.raises(DfrError, match="65,504"):
+        extractor.extract(as_photo(studio.photo(studio.person(), 0)[0]))

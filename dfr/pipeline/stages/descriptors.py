@@ -62,6 +62,7 @@ class Lbp(BlockDescriptor):
     neighbours: Annotated[int, Field(ge=4, le=24)] = 8
     radii: Annotated[tuple[Radius, ...], Field(min_length=1)] = (1,)
     root: bool = True
+    smoothing: Annotated[float, Field(ge=0, le=8)] = 0.0  # σ of a Gaussian blur beforehand, in pixels
 
     def length(self, shape: tuple[int, int], learned: Weights) -> int:
         self.check_fits(shape)
@@ -69,7 +70,8 @@ class Lbp(BlockDescriptor):
 
     def build(self, shape: tuple[int, int], learned: Weights) -> Describe:
         def describe(image: Lifted) -> np.ndarray:
-            codes = (uniform_lbp(grey(image), self.neighbours, radius) for radius in self.radii)
+            pixels = cv2.GaussianBlur(grey(image), (0, 0), self.smoothing) if self.smoothing else grey(image)
+            codes = (uniform_lbp(pixels, self.neighbours, radius) for radius in self.radii)
             counts = np.hstack(
                 [self.layout.histograms(code, uniform_bins(self.neighbours)) for code in codes]
             )

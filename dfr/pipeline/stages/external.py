@@ -1,6 +1,5 @@
 """The user's own descriptor: `module:function`, or a Python callable."""
 
-import hashlib
 import inspect
 import pkgutil
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from pydantic import JsonValue, field_serializer
 
 from dfr.errors import DfrError
 from dfr.geometry.lifting import Lifted
+from dfr.pipeline.code_digest import code_digest
 from dfr.pipeline.stages.base import Count
 from dfr.pipeline.stages.descriptors import BlockDescriptor, Describe
 from dfr.weights import Weights
@@ -31,7 +31,10 @@ class External(BlockDescriptor):
 
     @field_serializer("function", when_used="json")
     def _name(self, function: str | Callable[..., Any]) -> str:
-        return function if isinstance(function, str) else f"{function.__module__}:{function.__qualname__}"
+        if isinstance(function, str):
+            return function
+        named = function if hasattr(function, "__qualname__") else type(function)
+        return f"{named.__module__}:{named.__qualname__}"
 
     def _resolve(self) -> Callable[..., Any]:
         if not isinstance(self.function, str):
@@ -45,17 +48,8 @@ class External(BlockDescriptor):
 
     def fetch(self, folder: Path) -> Weights:
         """A digest of the code, so that an edit changes the fingerprint."""
-        function = self._resolve()
-        if isinstance(self.function, str):
-            # The whole module, as the function's helpers count too.
-            code = inspect.getsource(inspect.getmodule(function) or function).encode()
-        else:
-            from dask.tokenize import tokenize
-
-            code = tokenize(function).encode()
-            if inspect.isfunction(function) and inspect.getsourcefile(function):
-                code += b"".join(map(str.encode, inspect.findsource(function)[0]))
-        return {"digest": np.frombuffer(hashlib.sha256(code).digest(), np.uint8)}
+        named = self.function if isinstance(self.function, str) else None
+        return {"digest": np.frombuffer(code_digest(self._resolve(), named), np.uint8)}
 
     def length(self, shape: tuple[int, int], learned: Weights) -> int:
         noise = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)

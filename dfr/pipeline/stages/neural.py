@@ -62,10 +62,10 @@ def _from_hub(address: str) -> Path:
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
-    # A cached model is used as it is, so that only the first run goes online.
-    if isinstance(cached := try_to_load_from_cache(f"{owner}/{name}", file), str):
-        return Path(cached)
     try:
+        # A cached model is used as it is, so that only the first run goes online.
+        if isinstance(cached := try_to_load_from_cache(f"{owner}/{name}", file), str):
+            return Path(cached)
         return Path(hf_hub_download(f"{owner}/{name}", file))
     except Exception as error:  # the hub's client raises its HTTP library's errors too
         cause = str(error).strip().partition("\n")[0]
