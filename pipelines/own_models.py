@@ -17,7 +17,7 @@ from dfr.training.profile_samples import cfp_marks
 from dfr.training.saving import having_seen, own_arrays
 from dfr.weights import read_stored, save_weights
 
-_CALIBRATION_FACES = 700  # per dataset and rotation
+_LFW_CALIBRATION_FACES = 350  # per rotation
 Sample = tuple[np.ndarray, np.ndarray]
 
 
@@ -37,9 +37,14 @@ def default_of(public: PublicFaces, rotation: int | None, seed: int = 0) -> Pipe
 def calibration_sample(
     public: PublicFaces, pipeline: Pipeline, rows: np.ndarray, faces: Signatures
 ) -> Sample:
-    """Non-mated scores within CFP and within LFW's View 1. Pairs across datasets would be too easy."""
+    """Non-mated scores within CFP, and within LFW's View 1 where a rotation kept those people out of the fit.
+
+    Pairs across datasets would be too easy.
+    """
     listed = public.photos.iloc[rows]
-    groups = (np.flatnonzero(among)[:_CALIBRATION_FACES] for among in (listed.dataset == "cfp", listed.view1))
+    groups = [np.flatnonzero(listed.dataset == "cfp")]
+    if any(stage.needs_labels for _, stage in pipeline.spec.stages()):
+        groups.append(np.flatnonzero(listed.view1)[:_LFW_CALIBRATION_FACES])
     return joined(
         non_mated_scores(pipeline.scoring, faces[group], public.people[rows[group]])
         for group in groups

@@ -18,6 +18,9 @@ HAND_OVER = (36.0, 55.0)  # degrees of yaw over which Face Mesh gives way to the
 # yaw follows the labels: by a gain on Face Mesh, and over this range by the network's own correction.
 _MESH_YAW_GAIN = 1.05
 _CORRECTED_TURN = (51.0, 66.0)
+# A tight crop can pass for a profile. Below these turns of its own and of the network, Face Mesh overrules.
+_UNSATURATED_TURN = (32.0, 37.0)
+_DOUBTED_TURN = (58.0, 64.0)
 _STIFFNESS = 0.3
 _DEPTH_WEIGHT = 0.1
 
@@ -69,14 +72,17 @@ class ProfileAligner:
         fit = estimate.fit
         confidence = estimate.presence / (1 + (estimate.error / 0.9) ** 3)
         share = float(np.interp(abs(fit.camera.turn), HAND_OVER, (1, 0)))
-        if share > 0 and estimate.presence > 0.02:
+        doubt = float(np.interp(abs(fit.camera.turn), _DOUBTED_TURN, (1, 0)))
+        if doubt > 0 and estimate.presence > 0.02:
             refined = self._mesh.refine(region, self._mesh_points.seen(fit), fit.camera)
-            share *= refined.confidence
+            overruled = doubt * float(np.interp(abs(refined.fit.camera.turn), _UNSATURATED_TURN, (1, 0)))
+            share = max(share, overruled) * refined.confidence
             fit = _blend(fit, refined.fit, share)
             confidence += 0.5 * share * (1 - confidence) * estimate.presence**0.25
         pose = pose_of(fit.camera.rotation)
         turn = estimate.fit.camera.turn
         correction = float(np.interp(abs(turn), _CORRECTED_TURN, (0, 1))) * (estimate.turn - turn)
+        correction *= 1 - share
         yaw = pose.yaw * (1 + share * (_MESH_YAW_GAIN - 1)) + correction
         return Alignment(fit, confidence, pose._replace(yaw=yaw))
 

@@ -15,7 +15,6 @@ import dfr
 UNDO_ORIENTATION = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
 UNDO_ORIENTATION |= {6: "ROTATE_90", 7: "TRANSVERSE", 8: "ROTATE_270"}
 CLEAN = "synthetic-003/04_yaw+30.jpg"
-TURN_OVERSTATED = pytest.mark.xfail(reason="the yaw of a turned face is overstated in so tight a crop")
 
 
 def saved(image, kind="JPEG", **options):
@@ -121,7 +120,7 @@ def test_encodings(outcome, name):
     assert np.abs(found.landmarks - clean.landmarks).mean() < 2.5
 
 
-@pytest.mark.parametrize("name", [*FRAMINGS, pytest.param("tight.jpg", marks=TURN_OVERSTATED)])
+@pytest.mark.parametrize("name", [*FRAMINGS, "tight.jpg"])
 def test_framings(outcome, name):
     found, clean = outcome[0][name], outcome[1]
     assert_same_face(found, clean, 8)
