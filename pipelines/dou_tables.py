@@ -74,7 +74,7 @@ def _lfw_pipelines() -> dict[str, Pipeline]:
         for image, column in IMAGES.items():
             pipelines[f"{label} {column}"] = load_pipeline(f"{image}-{descriptor}")
             for metric in METRICS if descriptor in TABLE_3 else ():
-                plain = {"descriptor": {"root": False}} if descriptor == "lbp" else {}
+                plain = {"descriptor": {"root": False, "smoothing": 0}} if descriptor == "lbp" else {}
                 part = {"projection": {"method": "none"}, "metric": metric, **plain}
                 changed = {"extends": f"{image}-{descriptor}", "parts": {"face": part}}
                 pipelines[f"{label} {column} {METRICS[metric]}"] = load_pipeline(changed)

@@ -61,6 +61,13 @@ def test_multi_scale_lbp_joins_one_histogram_per_radius():
     np.testing.assert_allclose(vectors[1 * 4 + 2], np.concatenate(expected), atol=1e-6)
 
 
+def test_smoothing_is_scipys_gaussian_blur():
+    grey = noise(30, 30)
+    describe = Lbp(method="lbp", blocks=(3, 3), root=False, smoothing=1).build(grey.shape, {})
+    codes = reference_lbp(ndimage.gaussian_filter(grey, 1), 8, 1)[10:20, 10:20]
+    np.testing.assert_allclose(describe(lifted(grey))[4], shares(codes, 59), atol=1e-6)
+
+
 def test_the_pyramid_has_21_histograms_per_block():
     grey = noise(48, 48)
     vectors = LbpPyramid(method="lbp-pyramid", blocks=(3, 3)).build(grey.shape, {})(lifted(grey))

@@ -107,8 +107,9 @@ def test_a_users_landmarks_replace_the_detector(name, tmp_path):
     ],
 )
 def test_a_mistaken_setting_is_named(name, descriptor, message):
+    files = {"arrays": f"{name}.npz"}
     with pytest.raises(DfrError, match=message):
-        load_pipeline({"extends": name, "parts": {"face": {"descriptor": descriptor}}})
+        load_pipeline({"extends": name, "files": files, "parts": {"face": {"descriptor": descriptor}}})
 
 
 def test_rescoring_lifts_each_probe_with_its_candidates_shape(run, cli, tmp_path):
