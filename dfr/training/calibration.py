@@ -51,5 +51,10 @@ def fit_decision(decision: Decision, scores: np.ndarray, bins: np.ndarray) -> We
 def _levelled(thresholds: np.ndarray) -> Weights:
     frontal = thresholds[len(thresholds) // 2, len(thresholds) // 2]
     gain = max(1 - frontal, 1e-6) / (1 - thresholds).clip(1e-6)
-    tables = {"yaw_edges": YAW_EDGES, "offset": thresholds - frontal / gain, "gain": gain, "threshold": frontal}
+    tables = {
+        "yaw_edges": YAW_EDGES,
+        "offset": thresholds - frontal / gain,
+        "gain": gain,
+        "threshold": frontal,
+    }
     return {name: np.array(table, np.float32) for name, table in tables.items()}
