@@ -73,7 +73,7 @@ def train(
 ) -> Regressor:
     """Train on samples drawn from each pool by its share. Running again resumes from `checkpoint`."""
     torch.manual_seed(seed)
-    network = Regressor().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = Regressor().to(memory_format=torch.channels_last)  # type: ignore[call-overload, unused-ignore]
     if start is not None:
         network.load_state_dict(start.state_dict())
     matrices = [layer.weight for layer in [*network.convolutions[1:], network.hidden]]
