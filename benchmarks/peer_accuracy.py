@@ -4,6 +4,10 @@ python benchmarks/peer_accuracy.py ../shared/data MODELS
 """
 
 import argparse
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -33,13 +37,20 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("models", type=Path)
     args = parser.parse_args()
-    public, peer = PublicFaces(args.data, Path()), YunetSface(args.models)
+    public, peer_of = PublicFaces(args.data, Path()), cache(lambda _thread: YunetSface(args.models))
+
+    def embed(file: Path, is_tight: bool) -> np.ndarray | None:
+        return peer_of(threading.get_ident()).embed(prepared(file, is_tight))
+
     photos, pairs = public.photos, {protocol: public.pairs(protocol) for protocol in PROTOCOLS}
     needed = photos.index.isin(
         np.concatenate([each[["reference", "probe"]].to_numpy().ravel() for each in pairs.values()])
     )
     wanted = photos[needed | (photos.series == 2) | ((photos.pan == 0) & (photos.tilt == 0))]
-    vectors = {row.Index: peer.embed(prepared(row.file, row.dataset == "cfp")) for row in wanted.itertuples()}
+    with ThreadPoolExecutor(os.cpu_count()) as threads:
+        vectors = dict(
+            zip(wanted.index, threads.map(embed, wanted.file, wanted.dataset == "cfp"), strict=True)
+        )
     rows = np.array([row for row, vector in vectors.items() if vector is not None])
     patches = Patches(np.array([vectors[row] for row in rows]), np.ones((len(rows), 1), np.float32))
     faces, scoring = (
