@@ -5,12 +5,12 @@ well the photo shows each, gives every pose the same signature.
 """
 
 from functools import cache
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from dfr.compiled import compiled
+from dfr.features.blocks import Blocks
 from dfr.features.gabor import GaborBank
 
 CELLS = 24  # per side of the texture
@@ -27,15 +27,8 @@ _MIRRORED = np.concatenate(
 )
 
 
-class FoldedBlocks(NamedTuple):
+class FoldedBlocks(Blocks):
     """A grid of blocks on half the face. Each also covers its mirror image."""
-
-    rows: int
-    columns: int
-
-    @property
-    def patches(self) -> int:
-        return self.rows * self.columns
 
     def index(self, height: int, width: int) -> np.ndarray:  # type: ignore[override]
         from_edge = np.minimum(np.arange(width), np.arange(width)[::-1])

@@ -103,7 +103,8 @@ class FaceFinder:
         ]
         found = self._align(photo, tries[0], 1)
         if found.confidence < 0.9:
-            found = max((self._align(photo, each, 1) for each in tries), key=lambda face: face.confidence)
+            others = (self._align(photo, each, 1) for each in tries[1:])
+            found = max(found, *others, key=lambda face: face.confidence)
         if found.confidence < MIN_CONFIDENCE:
             raise ImageError(Status.ALIGNMENT_FAILED)
         return found._replace(box=box)

@@ -5,7 +5,6 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from dfr.errors import UsageError
-from dfr.features.blocks import Blocks
 from dfr.features.folded import CELLS, CHANNELS, FoldedBlocks, FoldedMaps
 from dfr.pipeline.stages.descriptors import Describe, Descriptor
 from dfr.weights import Weights
@@ -30,7 +29,7 @@ class Folded(Descriptor):
         return CELLS * CELLS // 2 * CHANNELS // self.layout.patches
 
     def build(self, shape: tuple[int, int], learned: Weights) -> Describe:
-        maps, blocks = FoldedMaps(shape[0]), Blocks(*self.blocks)
+        maps, blocks = FoldedMaps(shape[0]), self.layout
         return lambda image: blocks.split(
             maps(image.texture, image.visibility.astype(np.float32, copy=False))
         )
