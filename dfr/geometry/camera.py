@@ -73,19 +73,48 @@ def pose_of(rotation: np.ndarray) -> Pose:
     There a nod and a rotation of the image look the same. From 50° to 75° of yaw the image's rotation
     gives way to the nearest quarter turn, so that a profile that looks up has pitch and no roll.
     """
-    ear_axis = rotation[:, 0]
-    image_roll = math.degrees(math.atan2(-ear_axis[1], ear_axis[0]))
-    upright = 90 * round(math.degrees(math.atan2(rotation[0, 1], rotation[1, 1])) / 120)
-    if rotation[1, 1] < -0.5:
-        upright = 180
-    trust = min(1.0, max(0.0, (75 - math.degrees(math.asin(min(1.0, abs(ear_axis[2]))))) / 25))
-    image_roll = upright + trust * _wrap(image_roll - upright)
-    rest = rotation_of(0, 0, -image_roll) @ rotation
-    yaw = math.atan2(-rest[0, 2], rest[2, 2])
-    pitch = math.atan2(rest[1, 2], math.hypot(rest[0, 2], rest[2, 2]))
-    head_roll = math.atan2(-rest[1, 0], rest[1, 1])
-    return Pose(math.degrees(yaw), math.degrees(pitch), _wrap(image_roll + math.degrees(head_roll)))
+    return Pose(*map(float, _angles(rotation)))
 
 
-def _wrap(degrees: float) -> float:
+def poses_of(cameras: np.ndarray) -> np.ndarray:
+    """N × 3 yaw, pitch and roll of N stored cameras, as `pose_of` gives them. A row of NaN stays NaN."""
+    return np.column_stack(_angles(_rotations(cameras)))
+
+
+def poses_as_300w_lp(cameras: np.ndarray) -> np.ndarray:
+    """N × 3 yaw, pitch and roll of N stored cameras, in the order of rotations of 300W-LP and AFLW2000.
+
+    That is a roll, then a turn, then a pitch about the camera's horizontal axis; the signs are dfr's. Yaw
+    stays within ±90°, and near there only the sum or the difference of pitch and roll is well defined.
+    """
+    top, middle, bottom = _rotations(cameras)
+    yaw = np.arctan2(-top[2], np.hypot(top[0], top[1]))
+    return np.degrees(np.column_stack([yaw, np.arctan2(middle[2], bottom[2]), np.arctan2(top[1], top[0])]))
+
+
+def _rotations(cameras: np.ndarray) -> np.ndarray:
+    """The 3 × 3 × N rotations of N stored cameras, by Rodrigues' formula."""
+    vectors = np.asarray(cameras, float)[:, :3].T
+    angles = np.linalg.norm(vectors, axis=0)
+    x, y, z = vectors * np.sinc(angles / np.pi)
+    halves = vectors * np.sinc(angles / (2 * np.pi))
+    cos = np.cos(angles)
+    return np.array([[cos, -z, y], [z, cos, -x], [-y, x, cos]]) + halves[:, None] * halves / 2
+
+
+def _angles(rotation: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Yaw, pitch and roll of a 3 × 3 rotation, or of 3 × 3 × N."""
+    (ear_x, up_x, nose_x), (ear_y, up_y, nose_y), (ear_z, _, nose_z) = rotation
+    upright = np.where(up_y < -0.5, 180, 90 * np.rint(np.degrees(np.arctan2(up_x, up_y)) / 120))
+    turn = np.degrees(np.arctan2(abs(ear_z), np.hypot(ear_x, ear_y)))
+    trust = np.interp(turn, (50, 75), (1, 0))
+    image_roll = upright + trust * _wrap(np.degrees(np.arctan2(-ear_y, ear_x)) - upright)
+    cos, sin = np.cos(np.radians(image_roll)), np.sin(np.radians(image_roll))
+    across, up = cos * nose_x - sin * nose_y, sin * nose_x + cos * nose_y
+    head_roll = np.arctan2(-(sin * ear_x + cos * ear_y), sin * up_x + cos * up_y)
+    yaw, pitch = np.arctan2(-across, nose_z), np.arctan2(up, np.hypot(across, nose_z))
+    return np.degrees(yaw), np.degrees(pitch), _wrap(image_roll + np.degrees(head_roll))
+
+
+def _wrap(degrees: np.ndarray) -> np.ndarray:
     return (degrees + 180) % 360 - 180

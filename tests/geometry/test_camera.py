@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dfr.faces.crops import Window
-from dfr.geometry.camera import Camera, pose_of, rotation_of
+from dfr.geometry.camera import Camera, pose_of, poses_as_300w_lp, poses_of, rotation_of
 from dfr.geometry.shape_model import SHAPE_LENGTH, Fit, PointFitter, ShapeModel
 from dfr.weights import SHIPPED, load_weights
 
@@ -40,6 +40,22 @@ def test_a_mirror_negates_yaw_and_roll(yaw, pitch, roll):
     mirror, rotation = np.diag([-1.0, 1, 1]), rotation_of(yaw, pitch, roll)
     pose = pose_of(rotation)
     assert pose_of(mirror @ rotation @ mirror) == pytest.approx((-pose.yaw, pose.pitch, -pose.roll), abs=1e-5)
+
+
+@given(angles(100), angles(40), angles(25))
+def test_stored_cameras_give_their_poses_and_a_failed_row_none(yaw, pitch, roll):
+    camera = camera_at(yaw, pitch, roll)
+    poses = poses_of(np.array([camera.to_vector(), np.full(6, np.nan), camera_at(0, 0, 0).to_vector()]))
+    assert poses[0] == pytest.approx(pose_of(camera.rotation), abs=1e-3)
+    assert np.isnan(poses[1]).all()
+    assert poses[2] == pytest.approx((0, 0, 0))
+
+
+@given(angles(85), angles(80), angles(170))
+def test_300w_lp_rolls_first_and_pitches_last(yaw, pitch, roll):
+    rotation = rotation_of(0, pitch, 0) @ rotation_of(yaw, 0, 0) @ rotation_of(0, 0, roll)
+    stored = Camera(rotation, 1.0, np.zeros(2)).to_vector()
+    assert poses_as_300w_lp(stored[None])[0] == pytest.approx((yaw, pitch, roll), abs=0.02)
 
 
 @given(angles(100), angles(60), angles(3))
