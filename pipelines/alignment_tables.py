@@ -20,7 +20,7 @@ from dfr.pipeline.face import Hints
 from dfr.pipeline.finder import surroundings
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError
-from dfr.training.corpus import ROTATIONS, held_out
+from dfr.training.corpus import ROTATIONS, scored_in
 from dfr.training.profile_samples import cfp_marks
 
 _MARKS = [12, 21, 25, 8]  # CFP's outer eye corner, nose tip, mouth corner and chin
@@ -38,7 +38,7 @@ def measure(public: PublicFaces) -> dict[str, float]:
     unrefined = distances.mean()
     for rotation in range(ROTATIONS if public.alignment == "profile" else 0):
         regressors = public.marks(rotation)
-        for row in public.rows(photos.profile & held_out(photos, rotation)):
+        for row in public.rows(photos.profile & scored_in(photos, rotation)):
             distances[row] = _mark_distance(public, row, regressors)
     mirror_yaw, mirror_roll, milliseconds = _mirrored(public)
     return {
