@@ -97,7 +97,7 @@ def train(
         adam.param_groups[0]["lr"] = 0.15 * pace
         adam.step()
         for matrix, momentum in zip(matrices, momenta, strict=True):
-            _muon_step(matrix, momentum, pace)
+            muon_step(matrix, momentum, pace)
         progress.set_postfix(centimetres=f"{error:.3f}", refresh=False)
         if (step + 1) % 250 == 0 or step + 1 == steps:
             state = {"network": network.state_dict(), "adam": adam.state_dict(), "momenta": momenta}
@@ -107,7 +107,7 @@ def train(
 
 
 @torch.no_grad()
-def _muon_step(weight: Tensor, momentum: Tensor, rate: float) -> None:
+def muon_step(weight: Tensor, momentum: Tensor, rate: float) -> None:
     """Step along the orthogonalised momentum, which needs far fewer samples than Adam.
 
     torch.optim.Muon takes no convolutions, and works in bfloat16, which most CPUs emulate.
