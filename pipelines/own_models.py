@@ -10,7 +10,7 @@ from dfr_pipelines.public_faces import PublicFaces
 from dfr.matching.tiles import Signatures
 from dfr.pipeline.calibration import non_mated_scores
 from dfr.pipeline.loading import Pipeline, load_pipeline
-from dfr.training.corpus import ROTATIONS, held_out
+from dfr.training.corpus import ROTATIONS, held_out, scored_in
 from dfr.training.fitting import fit_stages, with_decision
 from dfr.training.saving import having_seen, own_arrays
 from dfr.weights import read_stored, save_weights
@@ -64,7 +64,7 @@ def fit_own_models(public: PublicFaces, out: Path, seed: int, sface: Path | None
         name: str, fitted: Pipeline, judges: list[Pipeline], among: np.ndarray, seen: list[tuple]
     ) -> None:
         """Each judge scores one rotation's people, from whom it did not learn."""
-        rows = [public.rows(held_out(photos, rotation) & among) for rotation in range(ROTATIONS)]
+        rows = [public.rows(scored_in(photos, rotation) & among) for rotation in range(ROTATIONS)]
         samples = (
             calibration_sample(public, judge, each, public.signatures(judge, each))
             for judge, each in zip(judges, rows, strict=True)
@@ -80,7 +80,8 @@ def fit_own_models(public: PublicFaces, out: Path, seed: int, sface: Path | None
     save("default", default_of(public, None, seed), rotations, is_cfp | photos.view1, seen)
 
     threshold = ("cfp", "threshold", True, cfp_folds)
-    label_free = fit_stages(unfitted("label-free"), public.examples(public.rows(photos.view1)), seed)
+    unlabelled = public.examples(public.rows(photos.view1 & ~photos.shared))
+    label_free = fit_stages(unfitted("label-free"), unlabelled, seed)
     save("label-free", label_free, [label_free] * ROTATIONS, is_cfp, [("lfw", "View 1", False), threshold])
 
     network = unfitted("sface", sface)

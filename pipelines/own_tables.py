@@ -16,7 +16,7 @@ from dfr.matching.scoring import Patches, Scoring
 from dfr.matching.tiles import Signatures, score_tile
 from dfr.pipeline.loading import Pipeline, load_pipeline
 from dfr.pipeline.reading import merged, validate
-from dfr.training.corpus import ROTATIONS, held_out
+from dfr.training.corpus import ROTATIONS, held_out, scored_in
 from dfr.training.fitting import with_decision
 
 PROTOCOLS = ("lfw", "cfp-ff", "cfp-fp")
@@ -29,15 +29,19 @@ def measure(
     photos = public.photos
     tested = (photos.dataset == "cfp") | ((photos.dataset == "lfw") & ("lfw" in protocols))
     pipelines = [pipeline_of(rotation) for rotation in range(ROTATIONS)]
-    rows = [public.rows(held_out(photos, rotation) & tested) for rotation in range(ROTATIONS)]
+    rows = [public.rows(scored_in(photos, rotation) & tested) for rotation in range(ROTATIONS)]
     faces = list(map(public.signatures, pipelines, rows))
-    samples = [calibration_sample(public, *each) for each in zip(pipelines, rows, faces, strict=True)]
-    scorings = [
-        pipeline.scoring
-        if pipeline.is_estimated
-        else with_decision(pipeline, *joined(samples[:n] + samples[n + 1 :])).scoring
-        for n, pipeline in enumerate(pipelines)
-    ]
+
+    def calibrated(rotation: int) -> Scoring:
+        allowed = ~held_out(photos, rotation)
+        samples = (
+            calibration_sample(public, judge, listed[allowed[listed]], signatures[allowed[listed]])
+            for judge, listed, signatures in zip(pipelines, rows, faces, strict=True)
+            if allowed[listed].any()
+        )
+        return with_decision(pipelines[rotation], *joined(samples)).scoring
+
+    scorings = [each.scoring if each.is_estimated else calibrated(n) for n, each in enumerate(pipelines)]
     rotations = list(zip(scorings, faces, rows, strict=True))
 
     figures = {}

@@ -20,7 +20,7 @@ from dfr.pipeline.face import Hints
 from dfr.pipeline.finder import Found, refined
 from dfr.pipeline.loading import Pipeline, load_pipeline
 from dfr.status import ImageError
-from dfr.training.corpus import ROTATIONS, held_out, public_photos
+from dfr.training.corpus import ROTATIONS, held_out, public_photos, scored_in
 from dfr.training.fitting import Examples, signatures_of
 from dfr.training.profile_marks import fit_profile_marks
 from dfr.training.profile_samples import cfp_marks
@@ -30,12 +30,15 @@ from dfr.weights import read_stored
 class PublicFaces:
     """`work` keeps the alignment networks of each rotation and the aligned faces, pictures included.
 
-    A CFP or Pointing'04 photo is aligned by the network that never saw its person.
+    A CFP or Pointing'04 photo is aligned by the network that never saw its person. `photos` are some rows
+    of `public_photos`, in place of all.
     """
 
-    def __init__(self, data: Path, work: Path, alignment: str = "profile") -> None:
+    def __init__(
+        self, data: Path, work: Path, alignment: str = "profile", photos: pd.DataFrame | None = None
+    ) -> None:
         self.data, self.work, self.alignment = data, work, alignment
-        photos = public_photos(data)
+        photos = public_photos(data) if photos is None else photos
         self.photos = photos[(photos.dataset != "pointing04") | (photos.tilt.abs() <= 30)].reset_index(
             drop=True
         )
@@ -88,6 +91,7 @@ class PublicFaces:
         else:
             pairs = read_cfp_pairs(self.data / "cfp" / "Protocol", protocol[-2:])
         number = pd.Series(self.photos.index, self.photos.name)
+        pairs = pairs[pairs.reference.isin(number.index) & pairs.probe.isin(number.index)]
         return pairs.assign(reference=pairs.reference.map(number), probe=pairs.probe.map(number))
 
     def pair_scores(
@@ -124,7 +128,7 @@ class PublicFaces:
                 )
             weights = read_stored(file)
             finders.append(Extractor(replace(pipeline, alignment_weights=weights)).finder)
-            choice[held_out(self.photos, rotation) & (self.photos.dataset != "lfw")] = rotation + 1
+            choice[scored_in(self.photos, rotation) & (self.photos.dataset != "lfw")] = rotation + 1
         faces: list[Found | None] = []
         for file, index in zip(tqdm(self.photos.file, "aligning", mininterval=20), choice, strict=True):
             try:
