@@ -154,6 +154,7 @@ def _face(found: Found, fit: Fit, signature: dict[str, Patches]) -> Face:
         confidence=found.confidence,
         face_size=_FACE_CM * found.fit.camera.scale,
         sharpness=_sharpness(found),
+        quality=found.confidence * min(1.0, _FACE_CM * found.fit.camera.scale / 60),
         camera=fit.camera.to_vector(),
         shape=fit.shape,
         signature=signature,

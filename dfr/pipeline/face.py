@@ -28,6 +28,7 @@ class Face:
     confidence: float  # of the alignment, from 0 to 1
     face_size: float  # pixels
     sharpness: float
+    quality: float  # from 0 to 1; the lower, the likelier any pipeline is to miss this person
     camera: np.ndarray  # yaw, pitch, roll, pixels per centimetre, x, y
     shape: np.ndarray  # SHAPE_LENGTH coefficients
     signature: dict[str, Patches]

@@ -117,6 +117,7 @@ _FIXED = (
     Variable("confidence", Role.FACE, "float32", "of the alignment, from 0 to 1"),
     Variable("face_size", Role.FACE, "float32", "in pixels"),
     Variable("sharpness", Role.FACE, "float32", "of the face; higher is sharper"),
+    Variable("quality", Role.FACE, "float32", "how well the face can be recognised, from 0 to 1"),
     Variable("box", Role.FACE, "float32", "left, top, right, bottom, in pixels", {"box_side": 4}),
     Variable("landmarks", Role.FACE, "float32", "the 68-point markup, in pixels", {"landmark": 68, "xy": 2}),
     Variable(
