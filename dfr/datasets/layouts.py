@@ -13,8 +13,9 @@ from dfr.errors import DfrError, UsageError
 
 _SAMPLE = 200
 _MULTI_PIE_CAMERAS = "11_0 12_0 09_0 08_0 13_0 14_0 05_1 05_0 04_1 19_0 20_0 01_0 24_0"
-_MULTI_PIE_YAWS = dict(zip(_MULTI_PIE_CAMERAS.split(), map(str, range(-90, 91, 15)), strict=True))
-_MULTI_PIE_YAWS |= {"08_1": "-45", "19_1": "45"}
+# Camera 12_0 sees the nose point to the image's left, which is a positive yaw.
+MULTI_PIE_YAWS = dict(zip(_MULTI_PIE_CAMERAS.split(), range(90, -91, -15), strict=True))
+MULTI_PIE_YAWS |= {"08_1": 45, "19_1": -45}
 _MULTI_PIE_EXPRESSIONS = {
     "1 2": "smile",
     "2 2": "surprise",
@@ -148,7 +149,7 @@ def _pointing04(root: str, table: pd.DataFrame) -> Labelled:
 
 def _multi_pie(root: str, table: pd.DataFrame) -> Labelled:
     expression = (table.session + " " + table.recording).map(_MULTI_PIE_EXPRESSIONS).fillna("neutral")
-    yaw = table.camera.map(_MULTI_PIE_YAWS).fillna("")
+    yaw = table.camera.map({camera: str(yaw) for camera, yaw in MULTI_PIE_YAWS.items()}).fillna("")
     return Labelled("multi-pie", table.assign(expression=expression.where(table.camera != "", ""), yaw=yaw))
 
 

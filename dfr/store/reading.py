@@ -13,7 +13,7 @@ from dfr.datasets import photos
 from dfr.errors import DfrError
 from dfr.matching.scoring import Patches, Scoring
 from dfr.status import Status
-from dfr.store import schema
+from dfr.store import migration, schema
 from dfr.store.chunks import DiskArray, ZarrArray, open_array
 from dfr.store.output import KIND, DamagedStoreError, read_root
 from dfr.store.schema import Role
@@ -53,6 +53,8 @@ class Store:
         # The root document is replaced in one step, so it alone says which arrays and rows exist.
         self.documents: dict[str, dict[str, Any]] = root["consolidated_metadata"]["metadata"]
         self._arrays: dict[str, DiskArray | ZarrArray] = {}
+        self._as_stored = dict(self.documents)
+        self._corrections = migration.corrections(self.attrs, self.documents)
         self.lost_status: list[slice] = []
         self.status = self._salvage_status() if salvage else self._fetch("status", EVERY_ROW)
 
@@ -108,7 +110,7 @@ class Store:
     def has_document(self, name: str) -> bool:
         """Whether a variable's own metadata, which other programs may read, is there."""
         try:
-            return read_root(locations.join(self.url, name)) is not None
+            return name in self._corrections or read_root(locations.join(self.url, name)) is not None
         except DamagedStoreError:
             return False
 
@@ -216,19 +218,24 @@ class Store:
         return status
 
     def _fetch(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
-        array = self._array(name)
         try:
-            values = array.read(rows)
+            if name in self._corrections:
+                values = self._corrections[name](
+                    lambda stored: open_array(self.url, stored, self._as_stored[stored]).read(rows)
+                )
+            else:
+                values = self._array(name).read(rows)
         except (DamagedStoreError, ValueError, RuntimeError) as error:
-            self._check_revision()
+            self.check_unchanged()
             cause = error if isinstance(error, DamagedStoreError) else f"a chunk of {name} is corrupt"
             raise DamagedStoreError(
                 f"{self.url} is damaged: {cause}. Running `dfr extract` again repairs it."
             ) from error
-        self._check_revision()
+        self.check_unchanged()
         return values
 
-    def _check_revision(self) -> None:
+    def check_unchanged(self) -> None:
+        """Raise if finished rows were rewritten or erased since the store was opened."""
         revision = (read_root(self.url) or {}).get("attributes", {}).get("revision")
         if revision != self.attrs["revision"]:
             raise DfrError(f"Rows of {self.url} were rewritten after it was opened. Open it again.")

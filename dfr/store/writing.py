@@ -18,9 +18,9 @@ import pandas as pd
 from dfr import __version__, locations
 from dfr.matching.scoring import Scoring
 from dfr.status import Status
-from dfr.store import schema
+from dfr.store import migration, schema
 from dfr.store.lock import Lock
-from dfr.store.output import DOCUMENT, GROUP, KIND, root_document, write_root
+from dfr.store.output import DOCUMENT, GROUP, KIND, DamagedStoreError, root_document, write_root
 from dfr.store.reading import Store
 from dfr.store.schema import Role, Variable
 
@@ -33,6 +33,7 @@ def create_store(url: str, *, scoring: Scoring, fingerprint: str, pipeline: Mapp
     attrs = {
         KIND: schema.SIGNATURES,
         "format_version": schema.FORMAT_VERSION,
+        **migration.CONVENTIONS,
         **_method(scoring, fingerprint, pipeline),
         "sources": [],
         "source": "",
@@ -59,6 +60,8 @@ class Writer(Store):
         self._lock = lock
         super().__init__(url, salvage=True)
         self._needs_tidying = not self.attrs["state"]
+        if self._corrections:
+            self._save_corrections()
         if self.attrs["revision"] % 2:
             self.commit(revision=self.attrs["revision"] + 1)
 
@@ -185,11 +188,33 @@ class Writer(Store):
         if self._needs_tidying:
             self._scrub()
             self._delete_leftovers()
+        self._write_documents()
+        self.commit(state=self._digest())
+        self._needs_tidying = False
+
+    def _save_corrections(self) -> None:
+        """Readers have seen the corrected values all along, so the state stays and no result goes stale."""
+        self.attrs["revision"] += 2
+        done = migration.CONVENTIONS
+        for name in self._corrections:
+            if name == "quality":  # a label of that name must be safe under its new one first
+                others = {other: array for other, array in self.documents.items() if other != name}
+                write_root(self.url, root_document(self.attrs, others))
+            for chunk in self.chunks(name):
+                self._lock.check()
+                try:
+                    self._array(name).write(chunk, self.read(name, chunk))
+                except DamagedStoreError:
+                    done = {}  # the next writer tries again, after this one's repair
+        self._corrections = {}
+        self._delete_leftovers()
+        self._write_documents()
+        self.commit(state=self.attrs["state"], **done)
+
+    def _write_documents(self) -> None:
         for name, document in self.documents.items():
             location = locations.join(self.url, f"{name}/{DOCUMENT}")
             locations.write_bytes(location, json.dumps(document, sort_keys=True).encode(), private=False)
-        self.commit(state=self._digest())
-        self._needs_tidying = False
 
     def _begin(self) -> None:
         if self.attrs["state"]:
@@ -199,7 +224,7 @@ class Writer(Store):
         self.documents[variable.name] = variable.document(self.size)
         self._arrays.pop(variable.name, None)
 
-    def _check_revision(self) -> None:
+    def check_unchanged(self) -> None:
         """No one else can rewrite rows."""
 
     def _scrub(self) -> None:

@@ -114,7 +114,7 @@ def test_multi_pie(tmp_path):
         "camera": ["05_1", "24_0"],
         "illumination": [7, 0],
         "expression": ["neutral", "scream"],
-        "label_yaw": [0, 90],
+        "label_yaw": [0, -90],
     }
 
 
