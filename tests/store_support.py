@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import xarray as xr
 
+from dfr.matching.scoring import Part, Patches, Scoring
 from dfr.status import Status
+from dfr.store.arrays import write_store
 
 
 def plain(store):
@@ -26,3 +30,17 @@ def assert_same_rows(ours, theirs):
     ours, theirs = (plain(store).drop_vars("file_stamp") for store in (ours, theirs))
     xr.testing.assert_equal(ours, theirs)
     assert ours.attrs["state"] == theirs.attrs["state"] != ""
+
+
+def store_of_paths(out, paths_by_root, *, layout="folder", **columns):
+    """A store of random vectors, for photos that need not exist."""
+    paths = [path for listed in paths_by_root.values() for path in listed]
+    vectors = np.random.default_rng(0).integers(-127, 128, (len(paths), 1, 32), np.int8)
+    return write_store(
+        out,
+        pd.DataFrame({"path": paths, **columns}),
+        {"a": Patches(vectors, np.ones((len(paths), 1), np.float32))},
+        scoring=Scoring(parts=(Part(name="a", patches=1, length=32),)),
+        sources=[{"url": root, "root": root, "layout": layout} for root in paths_by_root],
+        own={"source_index": np.repeat(range(len(paths_by_root)), list(map(len, paths_by_root.values())))},
+    )

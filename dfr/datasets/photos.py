@@ -9,6 +9,7 @@ from typing import Any
 
 from dfr import locations
 
+VANISHED = -1  # in place of the stamp of a file that its source no longer has
 _NEEDS_ESCAPE = re.compile(r"[\udc80-\udcff]|\\(?=x(?:[89a-f][0-9a-f]|5c))")
 _ESCAPED = re.compile(r"\\x([89a-f][0-9a-f]|5c)")
 

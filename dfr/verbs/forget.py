@@ -19,6 +19,7 @@ from dfr.status import Status
 from dfr.store import matches, schema
 from dfr.store.damage import repair
 from dfr.store.forgotten import Forgotten, path_keys
+from dfr.store.identity import Names, endings
 from dfr.store.lock import writer_lock
 from dfr.store.output import contents, kind_of
 from dfr.store.reading import Store
@@ -154,7 +155,7 @@ def _asked_rows(store: Store, subjects: list[str], paths: list[str], where: str 
     """A name that fits nothing is an error, unless it was forgotten before."""
     forgotten = Forgotten(store)
     chosen = np.zeros(store.size, bool)
-    stored_subjects, stored_paths, origins = map(store.read, ("subject", "path", "source_index"))
+    stored_subjects = store.read("subject")
     for name in subjects:
         found = stored_subjects == name
         if not found.any() and not forgotten.has("subject", [name])[0]:
@@ -162,17 +163,13 @@ def _asked_rows(store: Store, subjects: list[str], paths: list[str], where: str 
             hint = f" Did you mean {alike[0]!r}?" if alike else ""
             raise DfrError(f"{store.url} has no subject {name!r}. Nothing was erased.{hint}")
         chosen |= found
-    roots = [source["root"] for source in store.attrs["sources"]] or [""]
+    names = Names(store, loose=False)
     for name in paths:
-        known = False
-        for index, root in enumerate(roots):
-            spellings = [name.replace(os.sep, "/"), locations.absolute_source(name)]
-            spellings.append(spellings[-1].removeprefix(f"{root}/"))
-            found = np.isin(stored_paths, spellings) & (origins == index)
-            known |= any(forgotten.has("path", path_keys([index] * 3, spellings))) or bool(found.any())
-            chosen |= found
-        if not known:
+        spellings = name, locations.absolute_source(name)
+        rows = names.faces_in(name, "Nothing was erased") or names.faces_in(spellings[1], "")
+        if not rows and not any(map(names.was_erased, spellings)):
             raise DfrError(f"{store.url} has no image {name!r}. Nothing was erased.")
+        chosen[rows] = True
     if where:
         found = np.isin(np.arange(store.size), select(store, where)) & (store.status != Status.ERASED)
         if not found.any() and not forgotten:
@@ -193,6 +190,7 @@ def _erase(writer: Writer, rows: np.ndarray, subjects: list[str], hashes: set[st
     forgotten = Forgotten(writer)
     forgotten.add("subject", subjects)
     forgotten.add("path", path_keys(writer.read("source_index", rows), writer.read("path", rows)))
+    forgotten.add("ending", endings(writer.read("path", rows)))
     forgotten.add("content", hashes)
     repair(writer)
     forgotten.save(writer)

@@ -1,0 +1,77 @@
+"""The one list of what dfr has made from a store, which is where `forget` looks.
+
+Each output is a small file in the store's folder `.derived`, so that no two jobs need a lock to add theirs.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal, NamedTuple
+
+from dfr import locations
+from dfr.errors import DfrError
+from dfr.store import schema
+from dfr.store.output import kind_of
+from dfr.store.reading import Store
+
+FOLDER = ".derived"
+Kind = Literal["matches", "audit", "report", "comparison", "store", "export"]
+
+
+class Output(NamedTuple):
+    kind: Kind
+    url: str
+
+
+def register(store: Store, kind: Kind, url: str) -> None:
+    """Note an output before it is written. Whoever may only read the store leaves no note."""
+    entry = json.dumps({"kind": kind, "url": url, "store": store.url}).encode()
+    location = locations.join(store.url, f"{FOLDER}/{hashlib.sha256(entry).hexdigest()[:32]}.json")
+    with suppress(OSError):
+        if not locations.exists(location):
+            locations.write_bytes(location, entry, private=False)
+
+
+@contextmanager
+def deriving(stores: Iterable[Store], kind: Kind, url: str, files: Iterable[str]) -> Iterator[None]:
+    """Around the writing of `files` in the folder `url`, from what was read of `stores` since they opened.
+
+    `forget` changes a store before it reads the list. So either it finds these files whole, or this finds
+    the store changed, deletes them and raises.
+    """
+    stores = list(stores)
+    for store in stores:
+        register(store, kind, url)
+        store.check_unchanged()
+    try:
+        yield
+    finally:
+        try:
+            for store in stores:
+                store.check_unchanged()
+        except DfrError:
+            for name in files:
+                locations.remove(locations.join(url, name))
+            raise
+
+
+def registered(store: Store) -> list[Output]:
+    """The noted outputs that still exist. A copy of a store does not own those of its original."""
+    folder, outputs = locations.join(store.url, FOLDER), []
+    for name in locations.children(folder):
+        if name.endswith(".json"):
+            entry = json.loads(locations.read_bytes(locations.join(folder, name)))
+            places = _places(entry["url"], entry["store"], store.url)
+            outputs += [Output(entry["kind"], place) for place in places if locations.exists(place)]
+    return list(dict.fromkeys(outputs))
+
+
+def _places(output: str, store_then: str, store_now: str) -> list[str]:
+    if store_then == store_now:
+        return [output]
+    places = [] if kind_of(store_then) == schema.SIGNATURES else [output]
+    # What lay in the store's own folder has moved, or been copied, with it.
+    if f"{output}/".startswith(f"{(folder := locations.parent(store_then))}/"):
+        places.append(locations.parent(store_now) + output.removeprefix(folder))
+    return places
