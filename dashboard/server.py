@@ -84,7 +84,7 @@ def keep_offline() -> None:
     """Stop Streamlit's statistics and its look-ups of this machine's addresses, and any model download."""
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
     bootstrap.load_config_options({name.replace(".", "_"): value for name, value in _SETTINGS.items()})
-    os.environ.update(HF_HUB_OFFLINE="1", PIP_NO_INDEX="1")
+    os.environ.update(HF_HUB_OFFLINE="1", DFR_OFFLINE="1")
 
 
 def _preloading_plotly(app: ASGIApp) -> ASGIApp:

@@ -52,7 +52,9 @@ class Comparison(Mapping[str, Evaluation]):
 
     def to_csv(self, metric: str | None = None, by: str = "yaw") -> str:
         table = self.table(metric, by).rename(columns=lambda label: label.replace("−", "-").removesuffix("°"))
-        return csv_bytes(table.assign(seen_in_training=self._seen()).reset_index()).decode()
+        return csv_bytes(
+            self.first.selection.stamp(table.assign(seen_in_training=self._seen()).reset_index())
+        ).decode()
 
     def to_latex(self, metric: str | None = None, by: str = "yaw") -> str:
         """A `tabular` for the booktabs package, with each column's best in bold."""
@@ -113,13 +115,19 @@ class Comparison(Mapping[str, Evaluation]):
 
     def _captions(self, metric: str, by: str, cells: pd.DataFrame) -> list[str]:
         first = self.first
+        about_strangers = first.strangers_note(by)
         by = f"{first.images.pose[by]} {by}" if by in first.images.pose else by
         images = first.images.selected.sum()
         label = summary.metric_label(first, metric)
         title = f"{label} by {by}, protocol {first.protocol}, {images:,} shared images"
         notes = summary.notes({**first.about, "seen_in_training": ()}, first.trials)
         starred = any(cell.endswith("*") for cell in cells.to_numpy().flat)
-        return [title, *notes, *[summary.FOOTNOTE] * starred, *[_SEEN] * any(self._seen())]
+        return [
+            title,
+            *filter(None, [first.selection.text, *notes, about_strangers]),
+            *[summary.FOOTNOTE] * starred,
+            *[_SEEN] * any(self._seen()),
+        ]
 
     def _grid(self, metric: str | None, by: str) -> dict[str, pd.DataFrame]:
         metric = metric or self.first.main_metric

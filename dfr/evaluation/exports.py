@@ -10,17 +10,18 @@ import pandas as pd
 
 from dfr import locations
 from dfr.datasets.spreadsheets import csv_bytes
-from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation.neighbours import run_matches
-from dfr.evaluation.options import Options
-from dfr.evaluation.protocols import evaluate_runs, select_images
+from dfr.evaluation.protocols import evaluate_request
+from dfr.evaluation.request import Request
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
+from dfr.geometry.camera import poses_as_300w_lp
 from dfr.status import Status
 from dfr.store import matches
 from dfr.store.output import kind_of
 from dfr.store.reading import Store
+from dfr.store.selection import COLUMN, Selection
 
 TABLE_FORMATS = ("csv", "parquet")
 MOST_EXPORTED_SCORES = 50_000_000
@@ -49,12 +50,15 @@ def export_table(
     limit: int | None = None,
     overwrite: bool = False,
 ) -> list[str]:
-    """A row per image, with every column of the store."""
+    """A row per image, with every column of the store, and the pose in 300W-LP's convention too."""
     opened = Store.of(store)
-    rows = select(opened, where, limit)
-    table = opened.table(rows=rows[opened.status[rows] != Status.ERASED]).reset_index()
+    selection = Selection.of(opened, where, limit).announced()
+    table = opened.table(rows=selection.rows).reset_index()
+    angles = poses_as_300w_lp(opened.read("camera_parameters", selection.rows))
+    if np.isfinite(angles).any():
+        table[["yaw_300w_lp", "pitch_300w_lp", "roll_300w_lp"]] = angles.astype(np.float32)
     table["status"] = table["status"].map({status.value: status.name.lower() for status in Status})
-    return write_table(table, out, format, overwrite=overwrite)
+    return write_table(selection.stamp(table), out, format, overwrite=overwrite)
 
 
 def export_scores(
@@ -65,6 +69,7 @@ def export_scores(
     protocol: locations.Location | None = None,
     where: str | None = None,
     limit: int | None = None,
+    fresh: bool = False,
     overwrite: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -78,23 +83,26 @@ def export_scores(
             )
         return write_table(_match_table(store), out, format, overwrite=overwrite)
     runs, table = line_up([store])
-    images = select_images(table, Options(), where, limit)
-    (result,) = evaluate_runs(
-        runs, images, None if protocol is None else os.fspath(protocol), workers=workers, scheduler=scheduler
-    ).values()
+    request = Request.of(runs, protocol, where, limit, {}, fresh=fresh)
+    (result,) = evaluate_request(request, runs, table, workers=workers, scheduler=scheduler).values()
+    selection = result.selection.announced()
     if not result.protocol and format in TABLE_FORMATS and (found := run_matches(runs[0].store)):
         listed = _match_table(found.url)
-        return write_table(listed[images.selected[listed["probe"]]], out, format, overwrite=overwrite)
+        return write_table(
+            selection.stamp(listed[result.images.selected[listed["probe"]]]), out, format, overwrite=overwrite
+        )
     if result.trials.is_histogram:
         raise DfrError("All pairs of so many images keep no single scores. Select fewer, or use `dfr match`.")
     for note in result.notes:
         logging.getLogger("dfr").warning(note)
     if format in TABLE_FORMATS:
-        return write_table(score_table(result), out, format, overwrite=overwrite)
+        return write_table(selection.stamp(score_table(result)), out, format, overwrite=overwrite)
     files = score_files(result, format)
-    return _write(
+    written = _write(
         {locations.join(out, name) if format == "pyeer" else out: files[name] for name in files}, overwrite
     )
+    selection.write_note(out)
+    return written
 
 
 def score_table(result: Evaluation) -> pd.DataFrame:
@@ -130,7 +138,7 @@ def _match_table(location: locations.Location) -> pd.DataFrame:
     ):
         names = Store(url).table(["path", "subject"]).add_prefix("gallery_")
         table = table.join(names, on="gallery")
-    return table
+    return table.assign(**{COLUMN: found.attrs["selection"]}) if found.attrs.get("selection") else table
 
 
 def _format(out: str, format: str | None, choices: tuple[str, ...]) -> str:

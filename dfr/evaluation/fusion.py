@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dfr.evaluation.curves import lowest_if_missing
+from dfr.evaluation.images import Images
 from dfr.evaluation.runs import Run
 from dfr.matching.tiles import score_tile
 
@@ -20,9 +21,10 @@ class Scale(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, run: Run, probes: np.ndarray, references: np.ndarray) -> "Scale":
+    def of(cls, run: Run, images: Images, probes: np.ndarray, references: np.ndarray) -> "Scale":
         rng = np.random.default_rng(0)
-        ours, theirs = (np.sort(rng.permutation(np.unique(r))[:_SAMPLE_SIDE]) for r in (probes, references))
+        sides = (images.by_path(np.unique(rows)) for rows in (probes, references))
+        ours, theirs = (rng.permutation(rows)[:_SAMPLE_SIDE] for rows in sides)
         scores = score_tile(run.store.scoring, run.signatures(ours), run.signatures(theirs))
         return cls.of_scores(scores[ours[:, None] != theirs])
 

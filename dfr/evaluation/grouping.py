@@ -12,8 +12,29 @@ from dfr.evaluation.images import Images
 from dfr.evaluation.rates import COLUMNS, Sample
 from dfr.evaluation.resampling import deal_people
 from dfr.evaluation.trials import Trials
+from dfr.store.selection import MEASURED
 
 HISTOGRAM_UNITS = 10
+STRANGERS = "strangers"
+# These describe a photo, or name one person, so a group has no strangers of its own.
+_NOT_KINDS = {"subject", "path", "status", *MEASURED, "label_yaw", "label_pitch", "label_roll"}
+
+
+def side_of(images: Images, name: str) -> tuple[str, str]:
+    """The image of a trial that `name` speaks of, and its column."""
+    if name in images.table:
+        return "probe", name
+    if name.startswith("gallery_"):
+        return "reference", name.removeprefix("gallery_")
+    return "probe", name.removeprefix("probe_")
+
+
+def is_kind_of_person(images: Images, name: str) -> bool:
+    """Whether the groups under `name`, such as `sex`, are tested against their own strangers.
+
+    People of one group look more alike, so strangers from outside it would hide most of its false matches.
+    """
+    return name in images.table and name not in _NOT_KINDS
 
 
 def histogram_units(images: Images) -> np.ndarray:
@@ -41,7 +62,6 @@ class Grouping:
         self._unit = histogram_units(images) if trials.is_histogram else deal_people(self._person, used)
 
     def side(self, name: str) -> tuple[str, str]:
-        """The image of a trial that `name` speaks of, and its column."""
         if self._trials.is_histogram and name not in (
             "yaw",
             "pitch",
@@ -49,13 +69,21 @@ class Grouping:
             *self._images.options.by,
         ):
             raise UsageError(f"These scores were gathered in histograms; evaluate again by {name!r}.")
-        if name in COLUMNS:
+        if name in (*COLUMNS, STRANGERS):
             raise UsageError(f"{name!r} is also a column of the results; ask for 'probe_{name}'.")
-        if name in self._images.table:
-            return "probe", name
-        if name.startswith("gallery_"):
-            return "reference", name.removeprefix("gallery_")
-        return "probe", name.removeprefix("probe_")
+        return side_of(self._images, name)
+
+    def within(self, by: Sequence[str]) -> list[str]:
+        """The columns in which a stranger must agree with the probe, unless `by` splits the gallery too."""
+        return [name for name in by if is_kind_of_person(self._images, name) and f"gallery_{name}" not in by]
+
+    def own_strangers(self, table: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
+        """Marks the mated pairs, and the others whose two images agree in all `columns`."""
+        probe, reference = (table[side].to_numpy() for side in ("probe", "reference"))
+        numbers = (self._images.groups(self.side(name)[1])[0] for name in columns)
+        return table["mated"].to_numpy() | np.all(
+            [each[probe] == each[reference] for each in numbers], axis=0
+        )
 
     def sample(self, table: pd.DataFrame, by: Sequence[str]) -> tuple[Sample, pd.DataFrame]:
         """The trials in groups, and a table that names each group."""
@@ -98,4 +126,7 @@ class Grouping:
         """Unlabelled images are one person where mated pairs link them."""
         person, table = self._images.person, self._trials.comparisons.query("mated")
         links = sparse.coo_array((table["mated"], (table["probe"], table["reference"])), (len(person),) * 2)
-        return np.where(person < 0, person.max() + 1 + sparse.csgraph.connected_components(links)[1], person)
+        linked, rows = sparse.csgraph.connected_components(links)[1], self._images.in_order(person < 0)
+        numbers = person.copy()
+        numbers[rows] = person.max() + 1 + pd.factorize(linked[rows])[0]
+        return numbers

@@ -57,18 +57,17 @@ class _Gallery:
     def __call__(self) -> "_Gallery":
         return self
 
-    def search(self, block: tuple[np.ndarray, np.ndarray]) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
-        probes, mates = block
+    def search(self, block: tuple[np.ndarray, ...]) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
+        """`block` has the probes' rows, their own people's columns, and their places by path."""
+        probes = block[0]
         scores = [
             self._score(run, probes, gallery) for run, gallery in zip(self.runs, self.signatures, strict=True)
         ]
-        reduced = [self._reduce(probes, mates, matrix, matrix) for matrix in scores]
+        reduced = [self._reduce(*block, matrix, matrix) for matrix in scores]
         if self.fusion:
             scaled = [scale(matrix) for scale, matrix in zip(self.scales, scores, strict=True)]
             fused = fuse(self.fusion, scaled)
-            reduced.append(
-                self._reduce(probes, mates, fused, ballot(scaled) if self.fusion == "vote" else fused)
-            )
+            reduced.append(self._reduce(*block, fused, ballot(scaled) if self.fusion == "vote" else fused))
         return reduced
 
     def _score(self, run: Run, probes: np.ndarray, gallery: Signatures) -> np.ndarray:
@@ -77,7 +76,7 @@ class _Gallery:
         return scores if self.people is None else best_by_person(scores, self.people)
 
     def _reduce(
-        self, probes: np.ndarray, mates: np.ndarray, scores: np.ndarray, order: np.ndarray
+        self, probes: np.ndarray, mates: np.ndarray, places: np.ndarray, scores: np.ndarray, order: np.ndarray
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The searches, and the non-mated comparisons that are kept."""
         lines, enrolled, people = np.arange(len(probes)), mates >= 0, len(self.rows)
@@ -93,8 +92,8 @@ class _Gallery:
             "rival": np.where(rivalled, self.rows[rivals], -1).astype(np.int32),
             "rival_score": np.where(rivalled, scores[lines, rivals], -np.inf).astype(float),
         }
-        # Seeded by the row alone, so that the sample does not depend on the blocks.
-        starts = pd.util.hash_array(probes.astype(np.int64)) % np.uint64(people)
+        # Seeded by the place alone, so that the sample depends on neither the blocks nor the rows.
+        starts = pd.util.hash_array(places.astype(np.int64)) % np.uint64(people)
         columns = (starts.astype(np.int64)[:, None] + np.arange(self.kept)) % people
         line, place = np.nonzero(columns != mates[:, None])
         column = columns[line, place]
@@ -121,12 +120,15 @@ def _search(
         member if several and by_best else None,
         split.gallery[first],
         fusion,
-        [Scale.of(run, split.probes, split.gallery) for run in runs if fusion],
+        [Scale.of(run, images, split.probes, split.gallery) for run in runs if fusion],
         kept=int(np.clip(MOST_PAIRS // len(mates) - 1, 1, len(people))),
         quantise=seconds > _QUANTISE_SECONDS,
     )
     side = int(np.clip(min(_BLOCK_SCORES // (width * len(runs)), _BLOCK_VALUES // values), 16, 4096))
-    blocks = ((split.probes[span], mates[span]) for span in spans(len(mates), side))
+    # A block holds rows that lie together in the store, which are the quickest to read.
+    places = images.place[split.probes]
+    orders = (span.start + np.argsort(places[span]) for span in spans(len(mates), side))
+    blocks = ((split.probes[order], mates[order], places[order]) for order in orders)
     parts = {}
     with (
         open_pool(
@@ -134,7 +136,7 @@ def _search(
         ) as pool,
         progress(len(mates), "evaluating", "probe") as bar,
     ):
-        for (probes, _), reduced in pool.map(_Gallery.search, blocks, setup=gallery):
+        for (probes, *_), reduced in pool.map(_Gallery.search, blocks, setup=gallery):
             parts[probes[0]] = reduced
             bar.update(len(probes))
     notes = []

@@ -1,5 +1,7 @@
 """A store's images as the evaluation sees them: people, poses and groups."""
 
+import copy
+import math
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +11,7 @@ import pandas as pd
 from dfr.errors import UsageError
 from dfr.evaluation.options import Options, bin_angles, pose_columns
 from dfr.status import Status
+from dfr.store.selection import Selection
 
 MOST_GROUPS = 10_000
 # A numeric column with more values than this is cut into fifths.
@@ -16,27 +19,56 @@ _MOST_NUMBERS = 30
 
 
 class Images:
-    """`table` has a row per row of the store. `selected` marks those that take part."""
+    """`table` has a row per row of the store. `selected` marks those of the `selection`, which take part."""
 
-    def __init__(self, table: pd.DataFrame, options: Options, selected: np.ndarray | None = None) -> None:
+    def __init__(self, table: pd.DataFrame, options: Options, selection: Selection | None = None) -> None:
+        self.selection = selection or Selection.of(table)
+        self.selected = np.zeros(len(table), bool)
+        self.selected[self.selection.rows] = True
+        self._look_at(table, options)
+
+    def with_status(self, status: np.ndarray) -> "Images":
+        """The same images as another run fared with them."""
+        images = copy.copy(self)
+        images._look_at(self.table.assign(status=status), self.options)
+        return images
+
+    def under(self, options: Options) -> "Images":
+        _ = self.person  # worked out once for all copies
+        images = copy.copy(self)
+        images._look_at(self.table, options)
+        return images
+
+    def _look_at(self, table: pd.DataFrame, options: Options) -> None:
         self.table, self.options = table, options
         self.status = table["status"].to_numpy()
-        self.selected = (self.status != Status.ERASED) & (True if selected is None else selected)
         self.acquired = self.status == Status.OK
         self.pose_columns = pose_columns(table, self.selected, options.pose)
         self.yaw, self.pitch = (table[self.pose_columns[angle]].to_numpy() for angle in ("yaw", "pitch"))
         self._groups: dict[str, tuple[np.ndarray, pd.DataFrame]] = {}
+        vars(self).pop("turn", None)
 
-    def with_status(self, status: np.ndarray) -> "Images":
-        """The same images as another run fared with them."""
-        images = Images(self.table.assign(status=status), self.options, self.selected)
-        images.person = self.person
-        return images
+    def by_path(self, rows: np.ndarray) -> np.ndarray:
+        """Rows in the order of their paths.
 
-    def under(self, options: Options) -> "Images":
-        images = Images(self.table, options, self.selected)
-        images.person = self.person
-        return images
+        Row numbers tell a store's history of additions and erasures. Ties and samples follow this order
+        instead, so that the same photos always give the same figures.
+        """
+        rows = rows[np.argsort(self.table["source_index"].to_numpy()[rows], kind="stable")]
+        paths = self.table["path"].iloc[rows]
+        return rows if paths.is_monotonic_increasing else rows[paths.argsort(kind="stable").to_numpy()]
+
+    @cached_property
+    def place(self) -> np.ndarray:
+        """Each selected image's place in the order of their paths."""
+        place = np.full(len(self.table), -1)
+        place[self.by_path(self.selection.rows)] = np.arange(len(self.selection.rows))
+        return place
+
+    def in_order(self, marked: np.ndarray) -> np.ndarray:
+        """The rows of the marked, selected images, in the order of their paths."""
+        rows = np.flatnonzero(marked & self.selected)
+        return rows[np.argsort(self.place[rows], kind="stable")]
 
     @cached_property
     def person(self) -> np.ndarray:
@@ -66,7 +98,7 @@ class Images:
             wanted = bin_angles(np.array([value], float), getattr(self.options, f"{name}_edges"))[0]
         else:
             wanted = np.flatnonzero(names[name].isna() if pd.isna(value) else names[name] == value)
-        return np.isin(number, wanted)
+        return np.isin(number, wanted) & self.selected
 
     def name_rows(self, trials: pd.DataFrame) -> pd.DataFrame:
         """Add the path, subject and yaw of each trial's `probe`, `reference` and `rival`."""
@@ -81,7 +113,7 @@ class Images:
 
     def failures(self, limit: int | None = None) -> pd.DataFrame:
         """The images without a signature, by row: `path`, `subject` and `cause`."""
-        rows = np.flatnonzero(self.selected & (self.status > Status.OK))[:limit]
+        rows = self.by_path(np.flatnonzero(self.selected & (self.status > Status.OK)))[:limit]
         causes = [Status(status).name.lower() for status in self.status[rows]]
         return self.table.iloc[rows][["path", "subject"]].assign(cause=causes)
 
@@ -106,7 +138,7 @@ class Images:
         if "label_yaw" in self.table:
             error = (self.table["yaw"] - self.table["label_yaw"])[self.selected].abs().dropna()
             if len(error):
-                summary["mean_yaw_error"] = float(error.mean())
+                summary["mean_yaw_error"] = math.fsum(error.to_numpy()) / len(error)  # exact in any order
         return summary
 
     def pose_counts(self) -> pd.DataFrame:
@@ -132,12 +164,13 @@ class Images:
     def _values(self, name: str) -> tuple[np.ndarray, pd.DataFrame]:
         if name not in self.table:
             raise UsageError(f"There is no column {name!r}; choose from {', '.join(self.table.columns)}.")
-        values = self.table[name].where(self.selected) if not self.selected.all() else self.table[name]
-        if pd.api.types.is_float_dtype(self.table[name]) and values.nunique() > _MOST_NUMBERS:
+        values = self.table[name] if self.selected.all() else self.table[name][self.selected]
+        if pd.api.types.is_float_dtype(values) and values.nunique() > _MOST_NUMBERS:
             values = pd.qcut(values, 5, duplicates="drop").cat.rename_categories(str)
         if name == "status":
             values = values.map({status.value: status.name.lower() for status in Status})
-        number, names = pd.factorize(values, sort=True, use_na_sentinel=False)
+        number = np.zeros(len(self.table), np.intp)
+        number[self.selected], names = pd.factorize(values, sort=True, use_na_sentinel=False)
         if len(names) > MOST_GROUPS:
             raise UsageError(
                 f"{name!r} has {len(names):,} values, and at most {MOST_GROUPS:,} can be listed."

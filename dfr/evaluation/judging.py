@@ -13,8 +13,10 @@ from dfr.evaluation.images import Images
 from dfr.evaluation.metrics import FoldAccuracy, cumulative_match, fold_accuracy
 from dfr.evaluation.rates import METRICS
 from dfr.evaluation.trials import Trials
+from dfr.matching.chance import POSE_PAIRS, pose_pair, thresholds_by_pose
 
 SEARCH_METRICS = ("rank1", "rank1_acquired", "rank5", "fpir", "fnir")
+THRESHOLD_METRICS = ("fmr", "fnmr", "frr")
 
 
 class JudgedTrials:
@@ -85,10 +87,44 @@ class JudgedTrials:
 
     @cached_property
     def threshold(self) -> float:
-        """The one threshold that every group is judged at."""
+        """The threshold for all poses together, which the curves mark."""
         if self.options.threshold is not None:
             return self.options.threshold
         return self.threshold_curve.threshold_at(self.options.fmr)
+
+    @cached_property
+    def pose_thresholds(self) -> pd.DataFrame:
+        """The threshold that each pair of poses is judged at, and the non-mated pairs that it rests on.
+
+        Strangers score higher in like poses, so one threshold would reject most turned faces. A pair of
+        poses with too few strangers has no threshold of its `own`, and takes that of all poses.
+        """
+        table, acquired = self.trials.development, self.images.acquired
+        if table is None:
+            table, poses = self._non_mated, self._non_mated_poses
+        else:
+            table = table[~table["mated"] & acquired[table["probe"]] & acquired[table["reference"]]]
+            poses = self._poses(table)
+        counts = table["count"].to_numpy() if "count" in table else None
+        pairs = np.bincount(poses, counts, len(POSE_PAIRS)).astype(int)
+        own = np.full(len(POSE_PAIRS), np.nan)
+        if self.options.threshold is None and not self.options.one_threshold and np.count_nonzero(pairs) > 1:
+            own = thresholds_by_pose(table["score"].to_numpy(), poses, self.options.fmr, counts)
+        cuts = np.where(np.isnan(own), self.threshold, own)
+        if counts is not None:  # a bin is accepted or refused whole
+            edges = self.acquired_curve.thresholds
+            cuts = np.where(np.isnan(own), cuts, edges[np.searchsorted(edges[:-1], cuts)])
+        columns = {"threshold": cuts, "own": ~np.isnan(own), "non_mated_pairs": pairs}
+        return pd.DataFrame(columns, pd.Index(POSE_PAIRS, name="poses"))
+
+    @property
+    def is_judged_by_pose(self) -> bool:
+        return bool(self.pose_thresholds["own"].any())
+
+    def thresholds_of(self, table: pd.DataFrame) -> np.ndarray:
+        """The threshold of each of some comparisons."""
+        poses = self._non_mated_poses if table is self._non_mated else self._poses(table)
+        return np.asarray(self.pose_thresholds["threshold"].to_numpy()[poses])
 
     @cached_property
     def open_set_curve(self) -> Curve:
@@ -123,13 +159,15 @@ class JudgedTrials:
         return pd.Series(cumulative_match(ranks, at), pd.Index(at, name="rank"), name="rate")
 
     def operating_points(self) -> pd.DataFrame:
-        """FMR and FNMR at the usual false match rates, and at the pipeline's calibrated threshold."""
+        """FMR and FNMR under one threshold for all poses: the usual rates', the user's, the pipeline's."""
         chosen = self.threshold_curve
         targets = {
             self.options.fmr,
             *(10.0**-n for n in range(1, 10) if 10**n <= max(chosen.non_mated, 1000)),
         }
         points = [("target", rate, chosen.threshold_at(rate)) for rate in sorted(targets, reverse=True)]
+        if self.options.threshold is not None:
+            points.insert(0, ("given", np.nan, self.options.threshold))
         if self.about.get("calibrated_threshold") is not None:
             points.append(
                 ("pipeline", self.about["calibrated_fmr"] or np.nan, self.about["calibrated_threshold"])
@@ -137,7 +175,7 @@ class JudgedTrials:
         table = pd.DataFrame(points, columns=["source", "target_fmr", "threshold"])
         table[["fmr", "fnmr"]] = [self.acquired_curve.at(threshold) for threshold in table["threshold"]]
         table["frr"] = [self.curve.at(threshold)[1] for threshold in table["threshold"]]
-        enough = table["target_fmr"] * chosen.non_mated >= rates.FEWEST_FALSE_MATCHES
+        enough = table["target_fmr"].fillna(table["fmr"]) * chosen.non_mated >= rates.FEWEST_FALSE_MATCHES
         return table.assign(supported=enough & (self.acquired_curve.mated >= rates.FEWEST_TRIALS))
 
     @cached_property
@@ -161,13 +199,19 @@ class JudgedTrials:
         table = self.comparisons
         return table[~table["mated"] & table["acquired"]].reset_index(drop=True)
 
+    @cached_property
+    def _non_mated_poses(self) -> np.ndarray:
+        return self._poses(self._non_mated)
+
+    def _poses(self, table: pd.DataFrame) -> np.ndarray:
+        return pose_pair(*(self.images.yaw[table[side].to_numpy()] for side in ("probe", "reference")))
+
     def _judged(self, metric: str) -> tuple[pd.DataFrame, np.ndarray]:
         """The trials of a rate, and which of them went wrong."""
         if metric not in self.available:
             raise UsageError(
                 f"{self.trials.protocol} has no {metric!r}; choose from {', '.join(self.available)}."
             )
-        cut = self.threshold
         if metric == "fpir":
             table = self.searches[self._impostors]
             wrong = table["rival_score"] >= self.open_set_threshold
@@ -182,10 +226,10 @@ class JudgedTrials:
             wrong = (table["score"] >= cuts) != table["mated"]
         elif metric == "fmr":
             table = self._non_mated
-            wrong = table["score"] >= cut
+            wrong = table["score"] >= self.thresholds_of(table)
         else:
             table = self._mated[self._mated["acquired"]] if metric == "fnmr" else self._mated
-            wrong = ~table["acquired"] if metric == "fta" else ~(table["score"] >= cut)
+            wrong = ~table["acquired"] if metric == "fta" else ~(table["score"] >= self.thresholds_of(table))
         return table, wrong.to_numpy()
 
 

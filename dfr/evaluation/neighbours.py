@@ -5,6 +5,7 @@ import pandas as pd
 
 from dfr import locations
 from dfr.errors import DfrError
+from dfr.evaluation.images import Images
 from dfr.store.matches import RUN_MATCHES, SIDES, Result
 from dfr.store.reading import Store
 
@@ -19,13 +20,15 @@ def run_matches(store: Store) -> Result | None:
     return result if current and "index" in result.documents else None
 
 
-def closest_pairs(store: Store, matches: Result, limit: int) -> pd.DataFrame:
-    """The images that are most like their nearest neighbour, each pair once."""
+def closest_pairs(images: Images, matches: Result, limit: int) -> pd.DataFrame:
+    """The selected images that are most like their nearest neighbour, each pair once."""
     score, neighbour = (matches.read(name, (slice(None), 0)) for name in ("score", "index"))
-    best = np.argsort(-score, kind="stable")[: 2 * limit]
-    best = best[neighbour[best] >= 0]
-    rows = np.column_stack([matches.read("probe")[best], neighbour[best]])
-    once = ~pd.DataFrame(np.sort(rows)).duplicated().to_numpy()
-    (images, others), scores = rows[once][:limit].T, score[best][once][:limit]
-    paths = {"image": store.read("path", images), "nearest": store.read("path", others)}
-    return pd.DataFrame(paths | {"score": scores.astype(float).round(3)})
+    rows = np.column_stack([matches.read("probe"), neighbour])
+    kept = np.r_[images.selected, False][rows].all(axis=1)
+    rows, score = rows[kept], score[kept].astype(float).round(3)
+    places = np.sort(images.place[rows])
+    best = np.lexsort((places[:, 1], places[:, 0], -score))[: 2 * limit]
+    best = best[~pd.DataFrame(places[best]).duplicated().to_numpy()][:limit]
+    paths = images.table["path"].iloc[images.in_order(images.selected)]
+    first, second = (paths.iloc[side].to_numpy() for side in places[best].T)
+    return pd.DataFrame({"image": first, "nearest": second, "score": score[best]})

@@ -17,7 +17,10 @@ MOST_BINS = 60
 
 @dataclass(frozen=True)
 class Options:
-    """`threshold`, when given, replaces the one found for the false match rate `fmr`."""
+    """Each pair of poses gets a threshold for the false match rate `fmr`, unless `one_threshold`.
+
+    `threshold`, when given, replaces them all.
+    """
 
     pose: Pose = "auto"
     yaw_edges: tuple[float, ...] = YAW_EDGES
@@ -26,6 +29,7 @@ class Options:
     fmr: float = 0.01
     fpir: float = 0.1
     threshold: float | None = None
+    one_threshold: bool = False
     by: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -38,7 +42,9 @@ class Options:
                 or not np.isfinite(edges).all()
                 or min(np.diff(edges)) <= 0
             ):
-                raise UsageError(f"{name} must be 2 to {MOST_BINS + 1} rising angles, such as -45,-15,15,45.")
+                raise UsageError(
+                    f"The {name.replace('_', ' ')} must be 2 to {MOST_BINS + 1} rising angles, as in -45,0,45."
+                )
             object.__setattr__(self, name, tuple(edges.tolist()))
         for name in ("fmr", "fpir"):
             if not 0 < getattr(self, name) < 1:

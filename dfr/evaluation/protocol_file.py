@@ -1,6 +1,6 @@
 """Identification protocols: TOML files that choose the gallery, the probes and the people by column."""
 
-import tomllib
+import reprlib
 from importlib.resources import files
 from pathlib import PurePath
 from typing import Literal, NamedTuple
@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation.images import Images
 from dfr.matching.people import Fusion
+from dfr.store.selection import Selection
+from dfr.toml_text import parse_toml
 
 _FOLDER = files("dfr.evaluation") / "protocol_files"
 BUILT_IN = sorted(PurePath(file.name).stem for file in _FOLDER.iterdir() if file.name.endswith(".toml"))
@@ -54,16 +55,16 @@ class ProtocolFile(_Record):
         if not text.strip():
             raise DfrError(f"{file} is empty. A protocol file chooses its `gallery` and its `probes`.")
         try:
-            return cls.model_validate({"name": PurePath(file).stem, **tomllib.loads(text)})
-        except tomllib.TOMLDecodeError as error:
-            raise DfrError(f"{file} is not valid TOML: {error}.") from None
+            return cls.model_validate({"name": PurePath(file).stem, **parse_toml(text)})
         except ValidationError as error:
             first = error.errors()[0]
             keys = ", ".join((People if len(first["loc"]) > 1 else cls).model_fields)
             cause = f"Choose a key from {keys}" if first["type"] == "extra_forbidden" else first["msg"]
             raise DfrError(
-                f"{file}: {'.'.join(map(str, first['loc']))} = {first['input']!r}. {cause}."
+                f"{file}: {'.'.join(map(str, first['loc']))} = {reprlib.repr(first['input'])}. {cause}."
             ) from None
+        except ValueError as error:
+            raise DfrError(f"{file} is not valid TOML: {error}.") from None
 
     def splits(self, images: Images) -> dict[str, Split]:
         """The `eval` split, and the `dev` split if there is one."""
@@ -81,7 +82,7 @@ class ProtocolFile(_Record):
         return {key: self._split(images, rows, key) for key, rows in groups.items() if key != "train"}
 
     def _split(self, images: Images, allowed: np.ndarray, key: str) -> Split:
-        gallery = np.flatnonzero(allowed & self._rows(images, self.gallery))
+        gallery = self._gallery(images, allowed)
         angle = np.hypot(images.turn[gallery], np.nan_to_num(images.pitch[gallery]))
         gallery = gallery[np.lexsort((angle, ~images.acquired[gallery], images.person[gallery]))]
         people, first = np.unique(images.person[gallery], return_index=True)
@@ -95,10 +96,24 @@ class ProtocolFile(_Record):
             raise DfrError(f"The protocol {self.name} finds no second image of anyone in its gallery{among}.")
         return Split(gallery, np.flatnonzero(probes))
 
+    def _gallery(self, images: Images, allowed: np.ndarray) -> np.ndarray:
+        """A failed image that the condition cannot rule out is enrolled only for someone who has no other.
+
+        That is a failure to enrol, and the person's probes are misses. Otherwise it is left to be a probe.
+        """
+        gallery = images.in_order(allowed & self._rows(images, self.gallery))
+        undecided = np.isin(gallery, self._selection(images, self.gallery).undecided)
+        enrolled, failed = gallery[~undecided], gallery[undecided]
+        people, first = np.unique(images.person[failed], return_index=True)
+        return np.r_[enrolled, failed[first[~np.isin(people, images.person[enrolled])]]]
+
     def _rows(self, images: Images, where: str | None) -> np.ndarray:
         rows = np.zeros(len(images.table), bool)
+        rows[self._selection(images, where).rows] = True
+        return rows
+
+    def _selection(self, images: Images, where: str | None) -> Selection:
         try:
-            rows[select(images.table, where)] = True
+            return Selection.of(images.table, where)
         except UsageError as error:
             raise DfrError(f"The protocol {self.name} does not fit these images. {error}") from None
-        return rows

@@ -1,31 +1,30 @@
 """From stores and a protocol's name to evaluations."""
 
 import re
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from dfr import locations
-from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation import protocol_file
 from dfr.evaluation.fusion import Rule
+from dfr.evaluation.grouping import side_of
 from dfr.evaluation.identification import identify
 from dfr.evaluation.images import Images
 from dfr.evaluation.options import Options
 from dfr.evaluation.pairs_file import read_pairs
 from dfr.evaluation.protocol_file import ProtocolFile
+from dfr.evaluation.request import LISTED, Request
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import Run
 from dfr.evaluation.trials import Trials
 from dfr.evaluation.verification import all_pairs, verify
 from dfr.status import Status
 from dfr.store.reading import Store
-
-LISTED = ("lfw", "cfp-ff", "cfp-fp")
-BUILT_IN = (*LISTED, *protocol_file.BUILT_IN, "all-pairs")
+from dfr.store.selection import Selection
 
 
 def protocols_for(store: Store) -> list[str]:
@@ -35,33 +34,32 @@ def protocols_for(store: Store) -> list[str]:
     return [*own, "frontal-gallery", "all-pairs"]
 
 
-def check_protocol(protocol: str | None) -> None:
-    if protocol and protocol.lower() not in BUILT_IN and not locations.exists(locations.absolute(protocol)):
-        raise UsageError(f"The protocol is {protocol!r}. Give a file, or one of {', '.join(BUILT_IN)}.")
-
-
 def select_images(table: pd.DataFrame, options: Options, where: str | None, limit: int | None) -> Images:
-    selected = np.zeros(len(table), bool)
-    selected[select(table, where, limit)] = True
-    images = Images(table, options, selected)
-    if not images.selected.any():
+    selection = Selection.of(table, where, limit)
+    if not selection.is_satisfied:
         raise DfrError(f"No image satisfies {where!r}." if where else "The store holds no images.")
+    images = Images(table, options, selection)
     for name in options.by:
-        images.groups(name if name in table else re.sub("^(gallery|probe)_", "", name))
+        images.groups(side_of(images, name)[1])
     return images
 
 
-def evaluate_runs(
-    runs: list[Run], images: Images, protocol: str | None, fusion: Rule | None = None, **cluster: Any
+def evaluate_request(
+    request: Request, runs: list[Run], table: pd.DataFrame, fusion: Rule | None = None, **cluster: Any
 ) -> dict[str, Evaluation]:
     """Each run's evaluation by name, then their fusion's. Without a protocol, the first that suits."""
     if fusion and (fusion not in get_args(Rule) or len(runs) < 2):
         raise UsageError(f"Fusion is {' or '.join(get_args(Rule))}, and needs two stores or more.")
-    check_protocol(protocol)
-    protocol = protocol or _usual_protocol(runs[0].store, images)
+    try:
+        images = select_images(table, request.options, request.where, request.limit)
+    except DfrError as error:
+        raise type(error)(f"{error} {request.reminder}".strip()) from None
+    protocol = request.protocol or _usual_protocol(runs[0].store, images)
     if not protocol and len(runs) > 1:
         raise DfrError("Comparing runs needs two labelled people, one of them with two images.")
-    trials = _trials(protocol, runs, images, fusion, cluster) if protocol else [None]
+    trials = (
+        _trials(replace(request, protocol=protocol), runs, images, fusion, cluster) if protocol else [None]
+    )
     statuses = [run.read("status", Status.ERASED) for run in runs]
     facts = [describe(run, images, each) for run, each in zip(runs, trials, strict=False)]
     if fusion:
@@ -110,8 +108,10 @@ def _usual_protocol(store: Store, images: Images) -> str | None:
     return None
 
 
-def _trials(protocol: str, runs: list[Run], images: Images, fusion: Rule | None, cluster: dict) -> list[Any]:
-    name = protocol.lower()
+def _trials(
+    request: Request, runs: list[Run], images: Images, fusion: Rule | None, cluster: dict
+) -> list[Any]:
+    name = str(request.protocol)
     if name == "all-pairs":
         return all_pairs(runs, images, fusion, **cluster)
     if name in protocol_file.BUILT_IN:
@@ -123,11 +123,9 @@ def _trials(protocol: str, runs: list[Run], images: Images, fusion: Rule | None,
             .rename(columns={"first": "reference", "second": "probe", "same": "mated"})
         )
         return verify(name, pairs, runs, images, fusion)
-    url = locations.absolute(protocol)
-    if name.endswith(".toml"):
-        text = locations.read_bytes(url).decode("utf-8-sig", "replace")
-        return identify(ProtocolFile.parse(text, url), runs, images, fusion, **cluster)
-    return verify(PurePath(url).name, read_pairs(url, images), runs, images, fusion)
+    if request.protocol_text is not None:
+        return identify(ProtocolFile.parse(request.protocol_text, name), runs, images, fusion, **cluster)
+    return verify(PurePath(name).name, read_pairs(name, images), runs, images, fusion)
 
 
 def _seen_in_training(store: Store, images: Images, trials: Trials) -> list[dict[str, Any]]:

@@ -10,11 +10,16 @@ import pandas as pd
 
 from dfr.errors import UsageError
 from dfr.evaluation import rates, summary
-from dfr.evaluation.grouping import Grouping
+from dfr.evaluation.grouping import STRANGERS, Grouping
 from dfr.evaluation.images import Images
-from dfr.evaluation.judging import SEARCH_METRICS, JudgedTrials
+from dfr.evaluation.judging import SEARCH_METRICS, THRESHOLD_METRICS, JudgedTrials
 from dfr.evaluation.rates import METRICS
 from dfr.evaluation.trials import Trials
+from dfr.store.selection import Selection
+
+# The rates of a group that depend on which strangers it meets.
+_OF_STRANGERS = ("fmr", "auc", "eer")
+_OF_THRESHOLDS = ("fmr", "fpir", "threshold", "one_threshold")
 
 
 class Evaluation(JudgedTrials):
@@ -29,7 +34,7 @@ class Evaluation(JudgedTrials):
         options = replace(self.options, **changes)
         if options == self.options:
             return self
-        kept = replace(self.options, fmr=options.fmr, fpir=options.fpir, threshold=options.threshold)
+        kept = replace(self.options, **{name: getattr(options, name) for name in _OF_THRESHOLDS})
         if self._trials and self._trials.is_histogram and options != kept:
             raise UsageError("These scores were gathered in histograms. Evaluate again for other groups.")
         changed = Evaluation(self.images.under(options), self._trials, self.about)
@@ -40,6 +45,7 @@ class Evaluation(JudgedTrials):
                 "_mated",
                 "_non_mated",
             ] * same_sides
+            shared += ["_non_mated_poses"] * (options.pose == self.options.pose)
             shared += ["open_set_curve", "_enrolled"] * (self._trials.searches is not None)
             vars(changed).update({name: getattr(self, name) for name in shared})
         return changed
@@ -59,6 +65,8 @@ class Evaluation(JudgedTrials):
         """One row per group and metric: its value, 95% interval, counts, and whether those support it.
 
         `by` names the probe's `yaw`, `pitch` or any column; with `gallery_` before it, the reference's.
+        Under a column of the source, such as `sex`, FMR, AUC and EER count only strangers within the group,
+        and `strangers` says so. With `probe_` before the name, they count all strangers.
         The intervals of AUC and EER take longest, and `curve_intervals=False` leaves them out.
         """
         names = [metrics] if isinstance(metrics, str) else list(metrics or self.available or ["rank1"])
@@ -68,22 +76,39 @@ class Evaluation(JudgedTrials):
         return self._answers[key].copy()
 
     def _rates(self, by: tuple[str, ...], names: tuple[str, ...], curve_intervals: bool) -> pd.DataFrame:
-        found = {}
+        found, within = {}, self._grouping.within(by)
         if {"auc", "eer"} & set(names):
             table = self.comparisons
+            table = table[self._grouping.own_strangers(table, within)] if within else table
             sample, groups = self._grouping.sample(table, by)
             scores, mated = table["score"].to_numpy(), table["mated"].to_numpy()
             tables = rates.curve_rates(sample, scores, mated, len(groups), intervals=curve_intervals)
             found = {name: self._labelled(name, table, groups, by) for name, table in tables.items()}
         for name in names:
             if name not in found:
-                table, wrong = self._judged(name)
+                table, wrong = self._judged_within(name, within)
                 sample, groups = self._grouping.sample(table, by)
                 table = rates.error_rates(sample, wrong, len(groups))
                 if METRICS[name].higher_is_better:
                     table[["value", "low", "high"]] = 1 - table[["value", "high", "low"]].to_numpy()
                 found[name] = self._labelled(name, table, groups, by)
-        return pd.concat([found[name] for name in names], ignore_index=True)
+        table = pd.concat([found[name] for name in names], ignore_index=True)
+        if within:
+            table[STRANGERS] = np.where(table["metric"].isin(_OF_STRANGERS), "within the group", "")
+        return table
+
+    def _judged_within(self, metric: str, columns: list[str]) -> tuple[pd.DataFrame, np.ndarray]:
+        table, wrong = self._judged(metric)
+        if not columns or metric not in _OF_STRANGERS:
+            return table, wrong
+        kept = self._grouping.own_strangers(table, columns)
+        return table[kept], wrong[kept]
+
+    def strangers_note(self, by: str) -> str:
+        """Says whom the groups under `by` are tested against, if that is not everyone."""
+        if not self._trials or not self._grouping.within([by]):
+            return ""
+        return f"By {by}, FMR, EER and AUC use strangers within the group. By probe_{by}, they use all."
 
     def table(self, *by: str) -> pd.DataFrame:
         """Every metric's value, a row per group. `by` defaults to yaw."""
@@ -107,11 +132,13 @@ class Evaluation(JudgedTrials):
         if self.trials.is_histogram:
             raise UsageError("These scores were gathered in histograms, which keep no single pairs.")
         metric = metric or self.main_metric
-        table, wrong = self._judged(metric)
+        table, wrong = self._judged_within(metric, self._grouping.within(list(group or {})))
         for name, value in (group or {}).items():
             side, column = self._grouping.side(name)
             wrong = wrong & self.images.members(column, value)[table[side].to_numpy()]
         table = table[wrong]
+        if metric in THRESHOLD_METRICS:
+            table = table.assign(threshold=self.thresholds_of(table))
         if metric == "fpir":
             gap = table["rival_score"]
         elif metric in SEARCH_METRICS:
@@ -153,7 +180,15 @@ class Evaluation(JudgedTrials):
     @property
     def notes(self) -> list[str]:
         """What a reader must know before quoting these figures."""
-        return summary.notes(self.about, self._trials)
+        return [
+            *summary.notes(self.about, self._trials),
+            *filter(None, map(self.strangers_note, self.options.by)),
+        ]
+
+    @property
+    def selection(self) -> Selection:
+        """The images that took part. Its `text` gives the condition and the counts."""
+        return self.images.selection
 
     def to_dict(self) -> dict[str, Any]:
         """What `report.json` and `--json` hold."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dfr import __version__
+from dfr.evaluation.grouping import STRANGERS
 from dfr.evaluation.options import angle_label
 from dfr.evaluation.rates import FEWEST_FALSE_MATCHES, FEWEST_PEOPLE, FEWEST_TRIALS, METRICS
 from dfr.evaluation.trials import Trials
@@ -61,9 +62,9 @@ def metric_label(result: "Evaluation", metric: str) -> str:
     if metric not in ("fnmr", "frr"):
         return label
     return (
-        f"{label} at FMR {100 * options.fmr:g}%"
+        f"{label} at FMR {100 * options.fmr:g}%" + " per pose" * result.is_judged_by_pose
         if options.threshold is None
-        else f"{label} at {options.threshold:g}"
+        else f"{label} at {options.threshold:.4g}"
     )
 
 
@@ -97,8 +98,13 @@ def key_figures(result: "Evaluation") -> list[tuple[str, ...]]:
 
 
 def operating_table(result: "Evaluation") -> pd.DataFrame:
+    names = {
+        "given": "Your threshold",
+        "target": "Chosen for FMR {:g}%",
+        "pipeline": "Calibrated for FMR {:g}%",
+    }
     rows = {
-        f"{'Calibrated' if point.source == 'pipeline' else 'Chosen'} for FMR {100 * point.target_fmr:g}%": (
+        names[point.source].format(100 * point.target_fmr): (
             f"{point.threshold:.4g}",
             *(
                 figure_text("fmr", rate) + "*" * (not point.supported)
@@ -108,6 +114,16 @@ def operating_table(result: "Evaluation") -> pd.DataFrame:
         for point in result.operating_points().itertuples()
     }
     return pd.DataFrame.from_dict(rows, orient="index", columns=["threshold", "FMR", "FNMR", "FRR"])
+
+
+def pose_threshold_table(result: "Evaluation") -> pd.DataFrame:
+    table = result.pose_thresholds.query("non_mated_pairs > 0")
+    columns = {
+        "threshold": table["threshold"].map("{:.4g}".format),
+        "chosen on": np.where(table["own"], "these poses", "all poses"),
+        "non-mated pairs": table["non_mated_pairs"].map("{:,}".format),
+    }
+    return pd.DataFrame(columns)
 
 
 def interval_text(row: Any) -> str:
@@ -131,7 +147,10 @@ def group_table(result: "Evaluation", rates: pd.DataFrame, by: str) -> pd.DataFr
         "trials": main["trials"].map("{:,}".format),
     }
     for metric in ("eer", "fmr", "frr", "fta"):
-        columns.setdefault(metric_label(result, metric), rates["text"][rates["metric"] == metric])
+        label = metric_label(result, metric) + " within group" * (
+            STRANGERS in rates and metric in ("eer", "fmr")
+        )
+        columns.setdefault(label, rates["text"][rates["metric"] == metric])
     return pd.DataFrame(columns, rates.index.unique()).fillna("–").rename_axis(by)
 
 
@@ -151,16 +170,21 @@ def outcome_text(counts: dict[str, Any]) -> str:
     )
 
 
+def preface(result: "Evaluation") -> list[str]:
+    """What stands above the figures: which images they are of, and the notes."""
+    lines = [result.selection.text, outcome_text(result.images.summary()), *result.notes]
+    return list(filter(None, lines))
+
+
 def as_text(result: "Evaluation") -> str:
-    lines = [title(result), outcome_text(result.images.summary()), *result.notes]
+    lines = [title(result), *preface(result)]
     for table in _tables(result):
         lines += ["", table.rename_axis(index=None, columns=table.index.name).to_string()]
     return "\n".join([*lines, "", FOOTNOTE] if any("*" in line for line in lines) else lines)
 
 
 def as_html(result: "Evaluation") -> str:
-    lines = [outcome_text(result.images.summary()), *result.notes]
-    paragraphs = "".join(f"<p>{escape(line)}</p>" for line in lines)
+    paragraphs = "".join(f"<p>{escape(line)}</p>" for line in preface(result))
     tables = "".join(table.to_html() for table in _tables(result))
     return f"<h4>{escape(title(result))}</h4>{paragraphs}{tables}" + f"<small>{FOOTNOTE}</small>" * (
         "*" in tables
@@ -174,6 +198,7 @@ def as_json(result: "Evaluation") -> dict[str, Any]:
         "protocol": result.protocol,
         "pose": result.images.pose,
         "options": vars(result.options),
+        "selection": result.selection.to_dict(),
         "notes": result.notes,
         **result.images.summary(),
         "metrics": result.metrics,
@@ -184,6 +209,7 @@ def as_json(result: "Evaluation") -> dict[str, Any]:
     if result.protocol:
         report |= {
             "threshold": result.threshold,
+            "thresholds_by_pose": result.pose_thresholds.reset_index(),
             "mated_pairs": int(result.curve.mated),
             "non_mated_pairs": int(result.curve.non_mated),
             "operating_points": result.operating_points(),

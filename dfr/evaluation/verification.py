@@ -5,14 +5,15 @@ import pandas as pd
 
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation.fusion import Rule, Scale, fuse
-from dfr.evaluation.grouping import histogram_units
+from dfr.evaluation.grouping import histogram_units, is_kind_of_person, side_of
 from dfr.evaluation.images import Images
 from dfr.evaluation.metrics import fold_thresholds
 from dfr.evaluation.runs import Run
 from dfr.evaluation.trials import MOST_PAIRS, Trials, comparison_table
-from dfr.jobs.histograms import Binning
+from dfr.jobs.histograms import MOST_CELLS, Binning
 from dfr.jobs.matching import count_pairs
 from dfr.matching.blocks import BlockPair, spans, value_count
+from dfr.matching.chance import pose_of
 from dfr.matching.reductions import Labels
 from dfr.matching.tiles import score_pairs
 from dfr.status import Status
@@ -40,7 +41,7 @@ def verify(
     if "fold" in pairs and pairs["fold"].nunique() < 2:
         pairs = pairs.drop(columns="fold")
     scores = [_score_listed(run, pairs["probe"].to_numpy(), pairs["reference"].to_numpy()) for run in runs]
-    return _with_fusion(name, pairs, scores, runs, fusion, notes)
+    return _with_fusion(name, pairs, scores, runs, images, fusion, notes)
 
 
 def all_pairs(runs: list[Run], images: Images, fusion: Rule | None, **cluster: object) -> list[Trials]:
@@ -61,7 +62,7 @@ def all_pairs(runs: list[Run], images: Images, fusion: Rule | None, **cluster: o
         )
     mated = images.person[rows[probe]] == images.person[rows[reference]]
     pairs = pd.DataFrame({"probe": rows[probe], "reference": rows[reference], "mated": mated})
-    return _with_fusion("all-pairs", pairs, scores, runs, fusion, [])
+    return _with_fusion("all-pairs", pairs, scores, runs, images, fusion, [])
 
 
 def all_pairs_binning(run: Run, images: Images) -> Binning | None:
@@ -71,7 +72,7 @@ def all_pairs_binning(run: Run, images: Images) -> Binning | None:
 
 
 def _labelled(images: Images) -> np.ndarray:
-    rows = np.flatnonzero(images.selected & (images.person >= 0))
+    rows = images.in_order(images.person >= 0)
     if not 2 <= len(np.unique(images.person[rows])) < len(rows):
         raise DfrError("The protocol all-pairs needs two labelled people, one of them with two images.")
     return rows
@@ -93,6 +94,7 @@ def _with_fusion(
     pairs: pd.DataFrame,
     scores: list[np.ndarray],
     runs: list[Run],
+    images: Images,
     fusion: Rule | None,
     notes: list[str],
 ) -> list[Trials]:
@@ -106,7 +108,7 @@ def _with_fusion(
     scored = [(score, thresholds(score)) for score in scores]
     if fusion:
         by_fold = fusion == "vote" and "fold" in pairs  # each run decides at its own threshold
-        scales = (Scale.of(run, probe, reference) for run in runs)
+        scales = (Scale.of(run, images, probe, reference) for run in runs)
         scaled = [
             scale(score, cut if by_fold else None) for scale, (score, cut) in zip(scales, scored, strict=True)
         ]
@@ -135,18 +137,25 @@ def _binning(run: Run, images: Images, rows: np.ndarray) -> tuple[Binning, np.nd
 
     Also returns those rows, for the probe groups and for the gallery groups.
     """
-    yaw, *others = (images.groups(name)[0] for name in ("yaw", "pitch", *images.options.by))
     acquired = run.read("status", Status.ERASED) == Status.OK
-    (probe_group, probes), (gallery_group, references) = (
-        _strata(rows, keys) for keys in ([yaw, *others, acquired, histogram_units(images)], [yaw, acquired])
-    )
-    bins = min(_HISTOGRAM_CELLS // (2 * len(probes) * len(references)), _MOST_BINS)
-    if bins < _FEWEST_BINS:
+    yaw, pitch = (images.groups(name)[0] for name in ("yaw", "pitch"))
+    both = [yaw, pose_of(images.yaw), acquired]
+    keys = {"probe": [*both, pitch, histogram_units(images)], "reference": both}
+    for name in images.options.by:
+        side, column = side_of(images, name)
+        for each in keys if is_kind_of_person(images, name) else [side]:
+            keys[each].append(images.groups(column)[0])
+    (probe_group, probes), (gallery_group, references) = (_strata(rows, each) for each in keys.values())
+    groups = 2 * len(probes) * len(references)
+    bins = int(np.clip(_HISTOGRAM_CELLS // groups, _FEWEST_BINS, _MOST_BINS))
+    if groups * (bins + 1) > MOST_CELLS:
         raise UsageError(
             "All pairs of so many images cannot be split so finely. Use wider bins or fewer columns."
         )
+    # No two ranks are equal, so row numbers never decide which face of a pair is the probe.
+    turn = np.argsort(np.argsort(images.turn[rows], kind="stable")).astype(np.float32)
     own = rows if run.rows is None else run.rows[rows]
-    labels = Labels(probe_group, gallery_group, images.person[rows], images.turn[rows])
+    labels = Labels(probe_group, gallery_group, images.person[rows], turn)
     return Binning.of(run.store, own, labels, bins), probes, references
 
 

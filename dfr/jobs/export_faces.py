@@ -13,7 +13,6 @@ import pandas as pd
 from dfr import locations
 from dfr.datasets.manifests import tidy_paths
 from dfr.datasets.spreadsheets import csv_bytes
-from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
 from dfr.features.embedding import CROP_SIZE, five_point_map
 from dfr.geometry.camera import Camera
@@ -26,10 +25,11 @@ from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.finder import surroundings
 from dfr.progress import progress
-from dfr.status import ImageError, Status
+from dfr.status import ImageError
 from dfr.store.lock import writer_lock
 from dfr.store.output import claim_empty_folder
 from dfr.store.reading import Store
+from dfr.store.selection import Selection
 from dfr.words import count
 
 MANIFEST, RECORD = "manifest.csv", "export.json"
@@ -70,8 +70,8 @@ def export_faces(
                 f"Only mesh and frontal take a fill, which is one of: {', '.join(get_args(Fill))}."
             )
         kind = kind._replace(draw=partial(kind.draw, fill=fill))
-    rows = select(opened, where, limit)
-    rows = rows[opened.status[rows] != Status.ERASED]
+    selection = Selection.of(opened, where, limit).announced()
+    rows = selection.rows
     faces = rows[~np.isnan(opened.read("face_size", rows))]
     if not len(faces) or not opened.attrs["sources"]:
         raise DfrError(f"{opened.url} has no located face to export{f' where {where}' if where else ''}.")
@@ -105,6 +105,7 @@ def export_faces(
                 bar.update(len(batch))
         report_unread(len(failures), len(faces), failures[min(failures)] if failures else "")
         listed = _write_manifest(kind, opened, out, rows, np.setdiff1d(faces, list(failures)))
+        selection.write_note(out)
     return [locations.join(out, name) for name in (MANIFEST, *listed)]
 
 

@@ -11,7 +11,6 @@ from PIL import Image
 
 from dfr import locations
 from dfr.datasets.spreadsheets import csv_bytes
-from dfr.datasets.where import select
 from dfr.errors import DfrError
 from dfr.geometry.filling import Fill, filled
 from dfr.geometry.rendering import normals
@@ -25,6 +24,7 @@ from dfr.progress import progress
 from dfr.status import ImageError
 from dfr.store.output import claim_empty_folder
 from dfr.store.reading import Store
+from dfr.store.selection import Selection
 
 _METRES = 0.01  # glTF's unit, per centimetre
 _TASK_FACES, _SECONDS_PER_FACE = 100, 0.005
@@ -83,7 +83,8 @@ def export_mean_faces(
 ) -> list[str]:
     """Each subject's lifted textures, averaged by visibility (Dou et al., Figure 4), into a new folder."""
     opened, size = Store.of(store), checked_size(size)
-    table = opened.table(["subject", "face_size"], select(opened, where, limit))
+    selection = Selection.of(opened, where, limit).announced()
+    table = opened.table(["subject", "face_size"], selection.rows)
     subjects = table.subject[(table.subject != "") & table.face_size.notna()].sort_values(kind="stable")
     if subjects.empty or not opened.attrs["sources"]:
         raise DfrError(
@@ -115,6 +116,7 @@ def export_mean_faces(
     report_unread(len(subjects) - sum(used for _, used, _ in lines), len(subjects))
     manifest = pd.DataFrame(sorted(lines), columns=["subject", "images", "mean_face"])
     locations.write_bytes(locations.join(out, MANIFEST), csv_bytes(manifest), private=False)
+    selection.write_note(out)
     return [locations.join(out, name) for name in (MANIFEST, *manifest.mean_face)]
 
 

@@ -34,7 +34,7 @@ class Binning:
         for column, given in zip(every, labels, strict=True):
             column[rows] = np.where(np.isnan(given), -np.inf, given)
             digest.update(column.data)
-        binning = cls(every, _bins(store, np.sort(rows), bins), digest.hexdigest())
+        binning = cls(every, _bins(store, rows, bins), digest.hexdigest())
         if np.prod(shape := binning.shape) > MOST_CELLS:
             raise UsageError(
                 f"{shape[0]:,} × {shape[1]:,} groups are too many for all pairs. Use coarser groups."

@@ -37,11 +37,17 @@ def run_match(
     *,
     shared: bool = False,
     binning: Binning | None = None,
+    selection: str = "",
 ) -> None:
-    """Write each probe's `top_k` neighbours, with histograms if `binning`, or else the dense matrix."""
+    """Write each probe's `top_k` neighbours, with histograms if `binning`, or else the dense matrix.
+
+    `selection` says which rows were chosen, and is kept among the result's attributes.
+    """
     _check_room(plan, url, top_k)
     with writer_lock(url) as lock:
         writer = _open(plan, url, lock, f"{plan.digest} {top_k or 'dense'}", shared)
+        if writer.attrs.get("selection", "") != selection:
+            writer.commit(selection=selection)
         was_finished = writer.finished
         has_histograms = binning is None or Histograms(binning).restore(writer.load(HISTOGRAMS))
         if (

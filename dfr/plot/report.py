@@ -34,7 +34,7 @@ def render_report(result: Evaluation, store: Store) -> str:
             curves = {"Cumulative match": plot.cmc(result), "Open-set search": plot.open_set(result)}
             sections["Identification"] = [_panel(title, figure) for title, figure in curves.items()]
     else:
-        sections["Matches"] = _closest_pairs(store)
+        sections["Matches"] = _closest_pairs(result, store)
     sections["Images"] = _images(result)
     template = (files("dfr.plot") / "report.html").read_text("utf-8")
     return (
@@ -43,7 +43,7 @@ def render_report(result: Evaluation, store: Store) -> str:
         .render(
             title=summary.title(result),
             outcome=summary.outcome_text(result.images.summary()),
-            notes=result.notes,
+            notes=filter(None, [result.selection.text, *result.notes]),
             headlines=summary.key_figures(result),
             sections=sections,
             footnote=summary.FOOTNOTE if result.protocol else "",
@@ -73,21 +73,25 @@ def _accuracy(result: Evaluation) -> list[_Panel]:
 
 
 def _verification(result: Evaluation) -> list[_Panel]:
-    caption = "The dot marks the threshold. A pair without a face scores lowest."
-    return [
+    caption = "The dot marks the threshold for all poses together. A pair without a face scores lowest."
+    panels = [
         _panel("ROC", plot.roc(result, threshold=result.threshold), caption=caption),
         _panel("DET", plot.det(result, threshold=result.threshold)),
         _panel("Scores", plot.scores(result)),
         _panel("All figures", summary.headline_table(result)),
-        _panel("Operating points", summary.operating_table(result), True),
+        _panel("Operating points", summary.operating_table(result), True, "One threshold for all poses."),
     ]
+    if result.is_judged_by_pose:
+        caption = "FMR, FNMR and FRR are judged at these, except among the operating points."
+        panels.append(_panel("Thresholds by pose", summary.pose_threshold_table(result), True, caption))
+    return panels
 
 
-def _closest_pairs(store: Store) -> list[_Panel]:
+def _closest_pairs(result: Evaluation, store: Store) -> list[_Panel]:
     matches = run_matches(store)
     if matches is None:
         return [_Panel("Closest pairs", Markup("<p>None yet: <code>dfr run</code> finds them.</p>"), True)]
-    return [_panel("Closest pairs", closest_pairs(store, matches, _LISTED).set_index("image"), True)]
+    return [_panel("Closest pairs", closest_pairs(result.images, matches, _LISTED).set_index("image"), True)]
 
 
 def _images(result: Evaluation) -> list[_Panel]:

@@ -10,6 +10,7 @@ from dfr.evaluation.summary import (
     key_figures,
     metric_label,
     operating_table,
+    pose_threshold_table,
 )
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "key_figures",
     "metric_label",
     "operating_table",
+    "pose_threshold_table",
 ]

@@ -13,7 +13,8 @@ from dfr.evaluation import saved
 from dfr.evaluation.comparison import Comparison
 from dfr.evaluation.fusion import Rule
 from dfr.evaluation.options import Options
-from dfr.evaluation.protocols import BUILT_IN, check_protocol, evaluate_runs, select_images
+from dfr.evaluation.protocols import evaluate_request
+from dfr.evaluation.request import BUILT_IN, Request, check_protocol, run_folder
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
 from dfr.plot.report import render_report
@@ -34,6 +35,7 @@ def evaluate(
     fusion: Rule | None = None,
     where: str | None = None,
     limit: int | None = None,
+    fresh: bool = False,
     workers: int | None = None,
     scheduler: str | None = None,
     **options: Any,
@@ -44,22 +46,25 @@ def evaluate(
     and `fusion` ("vote" or "score") adds their fusion to it. `protocol` is a name, a pairs file or a
     protocol file; the default suits the store's layout. `out` is a folder for the report.
 
+    A run remembers the protocol, the condition and the options of the report in its folder. They apply
+    wherever none is given here, unless `fresh`. `where=""` lifts the condition alone.
+
     `options` are `pose` ("labelled" or "estimated"), `yaw_edges`, `pitch_edges`, `absolute_yaw`,
-    `fmr`, `fpir`, `threshold`, and `by`, the columns that the report breaks the rates down by.
+    `fmr`, `fpir`, `threshold`, `one_threshold`, and `by`, the columns that the rates are broken down by.
     """
     if unknown := options.keys() - vars(Options()).keys():
         raise UsageError(f"There is no option {unknown.pop()!r}. Choose from {', '.join(vars(Options()))}.")
-    chosen, protocol = Options(**options), None if protocol is None else os.fspath(protocol)
+    Options(**options)  # refuses a wrong value before any work
     several = isinstance(store, list | tuple | dict)
-    check_protocol(protocol)
+    check_protocol(None if protocol is None else os.fspath(protocol))
     folder = None if out is None else locations.absolute(out)
     if folder:
         names = _COMPARISON_FILES if several else saved.FILES
         saved.check_free(folder, names, marker=names[-1])
     stores: Sequence[Any] | Mapping[str, Any] = store if several else [store]
     runs, table = line_up(stores)
-    images = select_images(table, chosen, where, limit)
-    results = evaluate_runs(runs, images, protocol, fusion, workers=workers, scheduler=scheduler)
+    request = Request.of(runs, protocol, where, limit, options, fresh=fresh)
+    results = evaluate_request(request, runs, table, fusion, workers=workers, scheduler=scheduler)
     if several:
         comparison = Comparison(results)
         if folder:
@@ -67,7 +72,7 @@ def evaluate(
         return comparison
     (result,) = results.values()
     if folder:
-        _write_report(result, runs[0].store, folder, {"protocol": protocol, "where": where, "limit": limit})
+        _write_report(result, runs[0].store, folder, request)
     return result
 
 
@@ -89,10 +94,10 @@ def refresh_reports(folder: locations.Location) -> None:
         )
 
 
-def _write_report(result: Evaluation, store: Store, folder: str, request: dict[str, Any]) -> None:
+def _write_report(result: Evaluation, store: Store, folder: str, request: Request) -> None:
     tables = result.trials.files() if result.protocol else {}
-    request |= {
-        "options": vars(result.options),
+    record = request.to_record() | {
+        "of_this_run": folder == run_folder(store),
         "about": result.about,
         "trials": result.trials.facts() if result.protocol else None,
         "tables": list(tables),
@@ -101,7 +106,7 @@ def _write_report(result: Evaluation, store: Store, folder: str, request: dict[s
         saved.REPORT_JSON: saved.json_bytes(result.to_dict()),
         saved.REPORT_HTML: render_report(result, store).encode(),
         **{f"trials/{name}": data for name, data in tables.items()},
-        saved.REQUEST: saved.json_bytes(request),  # last: it says that the tables are whole
+        saved.REQUEST: saved.json_bytes(record),  # last: it says that the tables are whole
     }
     saved.remove_files(folder)
     saved.write_files(folder, files, private=_is_private(store))
@@ -112,7 +117,7 @@ def _write_comparison(comparison: Comparison, folder: str) -> None:
         "comparison.json": saved.json_bytes(comparison.to_dict()),
         "comparison.csv": comparison.to_csv().encode(),
         "comparison.tex": comparison.to_latex().encode(),
-        "comparison-rates.csv": csv_bytes(comparison.rates("yaw")),
+        "comparison-rates.csv": csv_bytes(comparison.first.selection.stamp(comparison.rates("yaw"))),
     }
     for name, draw in _FIGURES.items():
         if name not in ("cmc", "open-set") or comparison.first.trials.searches is not None:

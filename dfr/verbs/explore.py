@@ -28,6 +28,7 @@ from dfr.status import Status
 from dfr.store import matches, schema
 from dfr.store.output import kind_of, read_root
 from dfr.store.reading import Store
+from dfr.store.selection import Selection
 
 Value = TypeVar("Value")
 # Past this many images, scoring them all takes too long to do unasked.
@@ -90,7 +91,10 @@ class Explorer(Album):
         """The images' poses and outcomes alone, which are quick to read. `dfr.plot.poses` draws them."""
         names = [name for name in _POSE_COLUMNS if name in self.store.columns]
         return self._kept(
-            "poses", lambda: Images(self.store.table(names), Options(), self.store.status != Status.PENDING)
+            "poses",
+            lambda: Images(
+                table := self.store.table(names), Options(), Selection.of(table, "status != pending")
+            ),
         )
 
     def protocols(self, *, ready: bool = True) -> list[str]:

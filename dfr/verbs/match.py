@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dfr import locations
-from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
 from dfr.jobs.histograms import Binning
 from dfr.jobs.match import DENSE_BLOCK, run_match
@@ -15,6 +14,7 @@ from dfr.jobs.pool import check_options
 from dfr.status import Status
 from dfr.store.matches import open_matches
 from dfr.store.reading import Store
+from dfr.store.selection import Selection
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -71,10 +71,15 @@ def write_matches(
         raise UsageError("Histograms go with the top k of all pairs within one store: no gallery, not dense.")
     ours = Store.of(probes)
     theirs = ours if gallery is None else Store.of(gallery)
-    probe_rows = _rows(ours, where, limit)
-    gallery_rows = (
-        probe_rows if gallery is None and gallery_where is None else _rows(theirs, gallery_where, None)
-    )
+    chosen = against = _select(ours, where, limit)
+    said = chosen.text
+    if gallery is not None or gallery_where is not None:
+        against = _select(theirs, gallery_where, None)
+        sides = {"Probes": chosen, "Gallery": against}
+        said = " ".join(f"{side}: {each.text}" for side, each in sides.items() if each.is_partial)
+    if said:
+        logging.getLogger("dfr").info("%s", said)
+    probe_rows, gallery_rows = (_rows(*side) for side in ((ours, chosen), (theirs, against)))
     plan = Plan.of(ours, theirs, probe_rows, gallery_rows, DENSE_BLOCK if dense else None)
     url = locations.absolute(out)
     if any(url.startswith(f"{store.url}/") for store in (ours, theirs)):
@@ -84,7 +89,16 @@ def write_matches(
             f"`dfr evaluate` finds histograms only beside the store. Choose an output in {folder}."
         )
     binning = _binning(ours, where, limit) if histograms else None
-    run_match(plan, url, None if dense else top_k, workers, scheduler, shared=shared, binning=binning)
+    run_match(
+        plan,
+        url,
+        None if dense else top_k,
+        workers,
+        scheduler,
+        shared=shared,
+        binning=binning,
+        selection=said,
+    )
     return len(probe_rows), len(gallery_rows) if dense else top_k
 
 
@@ -99,14 +113,19 @@ def _binning(store: Store, where: str | None, limit: int | None) -> Binning | No
     return all_pairs_binning(run, select_images(table, Options(), where, limit))
 
 
-def _rows(store: Store, where: str | None, limit: int | None) -> np.ndarray:
-    rows = select(store, where, limit)
-    if not len(rows):
+def _rows(store: Store, selection: Selection) -> np.ndarray:
+    """The result of a whole store has a line for every row, erased ones too, so that rows index it."""
+    return selection.rows if selection.is_partial else np.arange(store.size)
+
+
+def _select(store: Store, where: str | None, limit: int | None) -> Selection:
+    selection = Selection.of(store, where, limit)
+    if not selection.is_satisfied:
         raise DfrError(
             f"No row of {store.url} satisfies {where!r}." if where else f"{store.url} has no images."
         )
-    if pending := np.count_nonzero(store.status[rows] == Status.PENDING):
+    if pending := np.count_nonzero(store.status[selection.rows] == Status.PENDING):
         logging.getLogger("dfr").warning(
             f"{pending:,} images of {store.url} are not extracted yet, and match nothing."
         )
-    return rows
+    return selection

@@ -16,6 +16,7 @@ def open(store: Location, *, where: str | None = None, limit: int | None = None)
     opened = Store(store)
     if where is None and limit is None:
         return opened.dataset()
-    from dfr.datasets.where import select
+    from dfr.store.selection import Selection
 
-    return opened.dataset().isel(image=select(opened, where, limit))
+    selection = Selection.of(opened, where, limit)
+    return opened.dataset().isel(image=selection.rows).assign_attrs(selection=selection.text)

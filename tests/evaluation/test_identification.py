@@ -54,9 +54,9 @@ def test_rank1_per_yaw_counts_faceless_probes_as_misses(store, truth):
     assert result.cmc().iloc[[0, -1]].tolist() == pytest.approx([probes.hit.mean(), 1 - 2 / len(probes)])
 
 
-def test_every_group_is_judged_at_one_threshold(store, truth):
+def test_every_group_can_be_judged_at_one_threshold(store, truth):
     probes, scores, mated = truth
-    result = dfr.evaluate(store, fmr=0.05)
+    result = dfr.evaluate(store, fmr=0.05, one_threshold=True)
     found = np.isfinite(scores)
     assert 0.049 < np.mean(scores[~mated & found] >= result.threshold - 1e-6) <= 0.05
     table = result.table("yaw")
@@ -141,6 +141,8 @@ def test_thresholds_come_from_dev_and_apply_to_eval(store, tmp_path):
         ("galery = 'series == 1'", "galery = .*Choose a key from .*gallery"),
         ("fuse = 'median'", "fuse = 'median'.*'mean' or 'max'"),
         ("", "is empty"),
+        pytest.param("gallery = " + "[" * 5000, "nested", id="deep arrays"),
+        pytest.param("people." * 3000 + "dev = 1", "mine.toml", id="deep tables"),
         ("gallery = series", "not valid TOML"),
         ("gallery = 'sesion == 1'", "no column 'sesion'"),
         ("gallery = 'series == 9'", "two labelled people"),

@@ -74,7 +74,7 @@ def test_all_pairs_takes_each_pair_once(store):
 
 
 def test_histograms_give_the_rates_of_the_single_pairs(store, monkeypatch):
-    options = {"by": "series", "pose": "estimated"}
+    options = {"by": "series", "pose": "estimated", "one_threshold": True}
     with monkeypatch.context() as patch:
         patch.setattr(verification, "MOST_PAIRS", 0)
         binned = dfr.evaluate(store, "all-pairs", **options)

@@ -1,13 +1,23 @@
 import logging
 import re
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 
 import dfr
 from dfr.cli import options
 
 HELP = "accuracy per pose of one run, or a table of several"
 
-_OPTIONS = ("pose", "yaw_edges", "pitch_edges", "absolute_yaw", "fmr", "fpir", "threshold", "by")
+_OPTIONS = (
+    "pose",
+    "yaw_edges",
+    "pitch_edges",
+    "absolute_yaw",
+    "fmr",
+    "fpir",
+    "threshold",
+    "one_threshold",
+    "by",
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,21 +29,27 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--fusion", choices=["vote", "score"], help="add the fusion of several runs")
     group = parser.add_argument_group("groups and thresholds", argument_default=SUPPRESS)
     group.add_argument(
-        "--pose", choices=["labelled", "estimated"], help="default: labelled, if every image is"
+        "--pose", choices=["auto", "labelled", "estimated"], help="auto: labelled, if every image is"
     )
     for angle in ("yaw", "pitch"):
         group.add_argument(
             f"--{angle}-edges", type=_angles, metavar="A,B,...", help="default: a bin every 15°"
         )
-    group.add_argument("--absolute-yaw", action="store_true", help="count left and right together")
+    group.add_argument("--absolute-yaw", action=BooleanOptionalAction, help="count left and right together")
     group.add_argument(
-        "--by", action="append", metavar="COLUMN", help="also give the rates per value of this"
+        "--by",
+        action="append",
+        metavar="COLUMN",
+        help="also give the rates per value, against strangers of that value (probe_COLUMN: all)",
     )
     point = group.add_mutually_exclusive_group()
     point.add_argument(
         "--fmr", type=_share, help="the false match rate that sets the threshold (default 1%%)"
     )
     point.add_argument("--threshold", type=float, help="the score from which a pair matches")
+    group.add_argument(
+        "--one-threshold", action=BooleanOptionalAction, help="for all poses, not one per pair of poses"
+    )
     group.add_argument("--fpir", type=_share, help="the open-set false positive rate (default 10%%)")
     options.add_selection(parser)
     options.add_cluster(parser)
@@ -47,14 +63,20 @@ def add_protocol(parser: ArgumentParser) -> None:
         "--protocol",
         metavar="NAME|FILE",
         help="lfw, cfp-ff, cfp-fp, pointing04, multi-pie, frontal-gallery, all-pairs, a pairs file or a "
-        "protocol file (default: the one that suits the dataset)",
+        "protocol file (default: the run's own, or else the one that suits the dataset)",
+    )
+    parser.add_argument(
+        "--fresh",
+        action="store_true",
+        default=None,
+        help="ignore the protocol and options of the run's report",
     )
 
 
 def run(args: Namespace) -> None:
     result = dfr.evaluate(
         args.stores if len(args.stores) > 1 else args.stores[0],
-        **options.pick(args, "protocol", "out", "fusion", "where", "limit", "workers", "scheduler"),
+        **options.pick(args, "protocol", "out", "fusion", "where", "limit", "fresh", "workers", "scheduler"),
         **options.pick(args, *filter(args.__contains__, _OPTIONS)),
     )
     if args.json:

@@ -22,4 +22,4 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     prepare_extraction(args)
-    print_run(dfr.run(**extraction_arguments(args), protocol=args.protocol, top_k=args.top_k), args)
+    print_run(dfr.run(**extraction_arguments(args), **options.pick(args, "protocol", "top_k", "fresh")), args)

@@ -1,0 +1,109 @@
+"""Which of a store's images `--where` and `--limit` choose, and the words that say so beside a result."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dfr import locations
+from dfr.datasets.where import FALSE, TRUE, UNDECIDED, answer, check_limit
+from dfr.status import Status
+from dfr.store import schema
+from dfr.words import count, printable
+
+MEASURED = frozenset(name for name, variable in schema.FIXED.items() if variable.role is schema.Role.FACE)
+COLUMN, _NOTE = "dfr_selection", "selection.txt"
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """The chosen `rows`, out of `available` images. An erased row is neither chosen nor counted.
+
+    Nothing was measured in an image that failed, so a condition on a measurement cannot rule it out. Such
+    rows are `undecided`, and are among `rows`: to leave them out would raise every rate.
+    """
+
+    where: str | None
+    limit: int | None
+    rows: np.ndarray
+    undecided: np.ndarray
+    available: int
+    failures_left_out: int = 0
+    meanings: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, images: Any, where: str | None = None, limit: int | None = None) -> "Selection":
+        """`images` is a Store, or a DataFrame of its columns."""
+        check_limit(limit)
+        status = np.asarray(images["status"])
+        present = status != Status.ERASED
+        if where is None:
+            truth, meanings = np.full(len(status), TRUE), {}
+        else:
+            truth, meanings = answer(images, where, MEASURED, status != Status.OK)
+        rows = np.flatnonzero(present & (truth != FALSE))[:limit]
+        left_out = np.count_nonzero(present & (truth == FALSE) & (status > Status.OK))
+        undecided = rows[truth[rows] == UNDECIDED]
+        return cls(where, limit, rows, undecided, int(present.sum()), int(left_out), meanings)
+
+    @property
+    def certain(self) -> np.ndarray:
+        """The rows that are known to satisfy the condition."""
+        return np.setdiff1d(self.rows, self.undecided, assume_unique=True)
+
+    @property
+    def is_satisfied(self) -> bool:
+        """Whether any row is known to satisfy the condition."""
+        return len(self.rows) > len(self.undecided)
+
+    @property
+    def is_partial(self) -> bool:
+        return self.where is not None or self.limit is not None
+
+    @property
+    def text(self) -> str:
+        """The condition and the counts in a line. It is empty if nothing was asked for."""
+        if not self.is_partial:
+            return ""
+        line = f"Selected {len(self.rows):,} of {count(self.available, 'image')}"
+        if self.where is not None:
+            line += f" where {printable(self.where)}"
+        if self.meanings:
+            line += f" ({'; '.join(f'{name} is {meaning}' for name, meaning in self.meanings.items())})"
+        if self.limit is not None:
+            line += f", with a limit of {self.limit:,}"
+        if len(self.undecided):
+            line += f". That includes {len(self.undecided):,} without a signature, which it cannot rule out"
+        if self.failures_left_out:
+            line += f". It leaves out {count(self.failures_left_out, 'failed image')}"
+        return f"{line}."
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "where": self.where,
+            "limit": self.limit,
+            "selected": len(self.rows),
+            "available": self.available,
+            "undecided": len(self.undecided),
+            "failures_left_out": self.failures_left_out,
+            "text": self.text,
+        }
+
+    def stamp(self, table: Any) -> Any:
+        """A DataFrame with the text in a last column, since CSV has no other place for it."""
+        return table.assign(**{COLUMN: self.text}) if self.is_partial else table
+
+    def announced(self) -> "Selection":
+        """Log the text, for a command whose result is not printed."""
+        if self.is_partial:
+            logging.getLogger("dfr").info("%s", self.text)
+        return self
+
+    def write_note(self, out: str) -> None:
+        """Put the text in the folder `out`, or beside that file. An earlier selection's note is removed."""
+        url = locations.join(out, _NOTE) if locations.is_folder(out) else f"{out}.{_NOTE}"
+        if self.is_partial:
+            locations.write_bytes(url, f"{self.text}\n".encode())
+        elif locations.exists(url) and locations.read_bytes(url).startswith(b"Selected "):
+            locations.remove(url)
