@@ -38,10 +38,14 @@ FALSE, UNDECIDED, TRUE = map(np.int8, range(3))
 
 
 class Answer(NamedTuple):
-    """`truth` has FALSE, UNDECIDED or TRUE per row. `meanings` says what each measured name stood for."""
+    """`truth` has FALSE, UNDECIDED or TRUE per row. `meanings` says what each measured name stood for.
+
+    `unmatched` has the labels that the condition spells out but no row holds, such as an erased name.
+    """
 
     truth: np.ndarray
     meanings: dict[str, str]
+    unmatched: list[str]
 
 
 class _Token(NamedTuple):
@@ -72,7 +76,7 @@ def answer(
 ) -> Answer:
     """Test each row of a DataFrame, Dataset or Store. The `unmeasured` rows lack the `measured` columns."""
     parser = _Parser(where, table, measured, unmeasured)
-    return Answer(parser.parse(), parser.meanings)
+    return Answer(parser.parse(), parser.meanings, parser.unmatched)
 
 
 def check_limit(limit: int | None) -> None:
@@ -99,6 +103,7 @@ class _Parser:
         self._where, self._table, self._names = where, table, _names(table)
         self._measured, self._unmeasured = measured, unmeasured
         self.meanings: dict[str, str] = {}
+        self.unmatched: list[str] = []
         self._tokens: list[_Token] = []
         self._depth = position = 0
         while position < len(where.rstrip()):
@@ -223,6 +228,8 @@ class _Parser:
     def _compare(self, left: _Operand, mark: str, right: _Operand) -> np.ndarray:
         if left.values is None and right.values is None:
             raise self._error(f"there is no column {left.text!r}. The columns are {', '.join(self._names)}")
+        self._note_unmatched(left, mark, right)
+        self._note_unmatched(right, mark, left)
         if mark[0] in "<>":
             left, right = self._ordered(left, right), self._ordered(right, left)
         sides = self._value(left, right), self._value(right, left)
@@ -230,6 +237,13 @@ class _Parser:
             raise self._error(f"{left.text} and {right.text} are not both text or both numbers")
         holds = np.asarray(_COMPARISONS[mark](*sides), dtype=bool)
         return np.where(left.unknown | right.unknown, UNDECIDED, holds * TRUE)
+
+    def _note_unmatched(self, literal: _Operand, mark: str, column: _Operand) -> None:
+        if literal.values is not None or column.values is None or column.text in ("status", *self._measured):
+            return
+        is_bound = mark[0] in "<>" and column.values.dtype.kind in "iufb"
+        if not is_bound and not (column.values == self._value(literal, column)).any():
+            self.unmatched.append(literal.text)
 
     def _ordered(self, operand: _Operand, other: _Operand) -> _Operand:
         """Against a number, text such as `007` is ordered by value. As text, 10 would come before 9."""

@@ -120,7 +120,11 @@ class Comparison(Mapping[str, Evaluation]):
         images = first.images.selected.sum()
         label = summary.metric_label(first, metric)
         title = f"{label} by {by}, protocol {first.protocol}, {images:,} shared images"
-        notes = summary.notes({**first.about, "seen_in_training": ()}, first.trials)
+        notes = dict.fromkeys(
+            note
+            for each in self.values()
+            for note in summary.notes({**each.about, "seen_in_training": ()}, first.trials)
+        )
         starred = any(cell.endswith("*") for cell in cells.to_numpy().flat)
         return [
             title,

@@ -12,7 +12,7 @@ from dfr import locations
 from dfr.datasets.spreadsheets import csv_bytes
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation.neighbours import run_matches
-from dfr.evaluation.protocols import evaluate_request
+from dfr.evaluation.protocols import evaluate_runs
 from dfr.evaluation.request import Request
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
@@ -84,7 +84,7 @@ def export_scores(
         return write_table(_match_table(store), out, format, overwrite=overwrite)
     runs, table = line_up([store])
     request = Request.of(runs, protocol, where, limit, {}, fresh=fresh)
-    (result,) = evaluate_request(request, runs, table, workers=workers, scheduler=scheduler).values()
+    (result,) = evaluate_runs(request, runs, table, workers=workers, scheduler=scheduler).values()
     selection = result.selection.announced()
     if not result.protocol and format in TABLE_FORMATS and (found := run_matches(runs[0].store)):
         listed = _match_table(found.url)

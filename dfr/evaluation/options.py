@@ -43,7 +43,7 @@ class Options:
                 or min(np.diff(edges)) <= 0
             ):
                 raise UsageError(
-                    f"The {name.replace('_', ' ')} must be 2 to {MOST_BINS + 1} rising angles, as in -45,0,45."
+                    f"The {name.replace('_', ' ')} must be 2 to {MOST_BINS + 1} rising angles, like -45,0,45."
                 )
             object.__setattr__(self, name, tuple(edges.tolist()))
         for name in ("fmr", "fpir"):

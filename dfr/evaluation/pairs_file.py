@@ -1,8 +1,6 @@
 """Users' own lists of pairs, joined to a store's rows."""
 
 import re
-import unicodedata
-from collections import defaultdict
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,8 @@ from dfr.datasets.pair_lists import is_lfw_list, parse_lfw_pairs
 from dfr.datasets.tables import read_table
 from dfr.errors import DfrError
 from dfr.evaluation.images import Images
-from dfr.status import Status
+from dfr.store.identity import ABSENT, Names
+from dfr.store.reading import Store
 
 _HEADERS = [("reference", "probe"), ("gallery", "probe"), ("first", "second")] + [
     (f"{stem}{gap}1", f"{stem}{gap}2") for stem in ("path", "image", "img", "file") for gap in ("", "_")
@@ -26,15 +25,15 @@ _IMAGE = r'"?([^"]+?\.[A-Za-z][A-Za-z0-9]{1,3})"?'
 _BARE_LINE = re.compile(rf'{_IMAGE}[\s,;|]+{_IMAGE}(?:[\s,;|]+"?([^\s,;|"]+)"?)?[\s,;|]*')
 
 
-def read_pairs(url: str, images: Images) -> pd.DataFrame:
-    """`reference` and `probe` rows, `mated`, and `fold` if the file has it."""
+def read_pairs(url: str, store: Store, images: Images) -> pd.DataFrame:
+    """`reference` and `probe` rows, `mated`, and `fold` if the file has it. An erased image is -1."""
     listed = _read(url)
-    rows = _find_rows(pd.concat([listed["reference"], listed["probe"]]), images.table["path"], url)
+    rows = Names(store).rows(pd.concat([listed["reference"], listed["probe"]]), url)
     pairs = pd.DataFrame(rows.reshape(2, -1).T, listed.index, ["reference", "probe"])
-    # An erased image has lost its path, so then a name that is not found need not be a mistake.
-    if (rows < 0).any() and not (images.status == Status.ERASED).any():
-        line, side = pairs.lt(0).stack().idxmax()
+    if (rows == ABSENT).any():
+        line, side = pairs.eq(ABSENT).stack().idxmax()
         raise DfrError(f"{url}, line {line}: the store has no image {listed[side][line]!r}.")
+    pairs = pairs.clip(lower=-1)
     if "mated" in listed:
         words = listed["mated"].astype(str).str.lower().str.replace(",", ".")
         values = pd.to_numeric(words, errors="coerce")
@@ -86,30 +85,3 @@ def _read(url: str) -> pd.DataFrame:
             columns=dict(zip([*header, *verdicts], ["reference", "probe", "mated"], strict=False))
         )
     raise next((error for error in failures if "needs a header" not in str(error)), failures[0])
-
-
-def _find_rows(names: pd.Series, paths: pd.Series, url: str) -> np.ndarray:
-    """Each name's row, or -1. A name may have more or fewer folders before it, and another extension."""
-    exact = {path: row for row, path in enumerate(paths) if path}
-    found = {name: exact.get(name, -1) for name in names.unique()}
-    if missing := [name for name, row in found.items() if row < 0]:
-        by_stem = defaultdict(list)
-        for path, row in exact.items():
-            parts = _parts(path)
-            by_stem[parts[-1]].append((parts, row))
-        for name in missing:
-            wanted = _parts(name)
-            rows = [
-                row for parts, row in by_stem[wanted[-1]] if parts[-len(wanted) :] == wanted[-len(parts) :]
-            ]
-            if len(rows) > 1:
-                raise DfrError(
-                    f"{url}: {name!r} could be {paths.iloc[rows[0]]!r} or {paths.iloc[rows[1]]!r}."
-                )
-            found[name] = rows[0] if rows else -1
-    return names.map(found).to_numpy(np.int64)
-
-
-def _parts(path: str) -> list[str]:
-    bare = re.sub(r"\.[A-Za-z][A-Za-z0-9]{1,3}$", "", unicodedata.normalize("NFC", path))
-    return [part for part in re.split(r"[/\\]", bare) if part not in ("", ".", "..")] or [""]

@@ -66,6 +66,12 @@ class ProtocolFile(_Record):
         except ValueError as error:
             raise DfrError(f"{file} is not valid TOML: {error}.") from None
 
+    @property
+    def conditions(self) -> list[str]:
+        return [
+            where for where in (self.gallery, self.probes, *dict(self.people).values()) if where is not None
+        ]
+
     def splits(self, images: Images) -> dict[str, Split]:
         """The `eval` split, and the `dev` split if there is one."""
         labelled = images.selected & (images.person >= 0)

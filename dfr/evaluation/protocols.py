@@ -1,6 +1,5 @@
 """From stores and a protocol's name to evaluations."""
 
-import re
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any, get_args
@@ -20,9 +19,12 @@ from dfr.evaluation.protocol_file import ProtocolFile
 from dfr.evaluation.request import LISTED, Request
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import Run
+from dfr.evaluation.summary import LISTED_IMAGES
 from dfr.evaluation.trials import Trials
 from dfr.evaluation.verification import all_pairs, verify
 from dfr.status import Status
+from dfr.store.identity import vanished_rows
+from dfr.store.provenance import datasets_among
 from dfr.store.reading import Store
 from dfr.store.selection import Selection
 
@@ -44,7 +46,7 @@ def select_images(table: pd.DataFrame, options: Options, where: str | None, limi
     return images
 
 
-def evaluate_request(
+def evaluate_runs(
     request: Request, runs: list[Run], table: pd.DataFrame, fusion: Rule | None = None, **cluster: Any
 ) -> dict[str, Evaluation]:
     """Each run's evaluation by name, then their fusion's. Without a protocol, the first that suits."""
@@ -61,7 +63,7 @@ def evaluate_request(
         _trials(replace(request, protocol=protocol), runs, images, fusion, cluster) if protocol else [None]
     )
     statuses = [run.read("status", Status.ERASED) for run in runs]
-    facts = [describe(run, images, each) for run, each in zip(runs, trials, strict=False)]
+    facts = [describe(run, runs[0], images, each) for run, each in zip(runs, trials, strict=False)]
     if fusion:
         name = {"vote": "majority vote", "score": "score fusion"}[fusion]
         statuses.append(np.where((np.array(statuses) == Status.OK).any(axis=0), Status.OK, statuses[0]))
@@ -75,9 +77,11 @@ def evaluate_request(
     }
 
 
-def describe(run: Run, images: Images, trials: Trials | None) -> dict[str, Any]:
+def describe(run: Run, first: Run, images: Images, trials: Trials | None) -> dict[str, Any]:
     store, table = run.store, images.table
     marks = pd.Series(table["synthetic"].unique() if "synthetic" in table else []).astype(str).str.lower()
+    rows = images.selection.rows
+    vanished = images.by_path(rows[np.isin(run.own_rows(rows), vanished_rows(store))])
     return {
         "name": run.name,
         "pipeline": store.attrs["pipeline"]["name"],
@@ -85,7 +89,10 @@ def describe(run: Run, images: Images, trials: Trials | None) -> dict[str, Any]:
         "state": store.state,
         "layout": store.attrs.get("layout"),
         "synthetic": bool(marks.isin(["1", "1.0", "true", "yes"]).any()),
-        "seen_in_training": _seen_in_training(store, images, trials) if trials else [],
+        "seen_in_training": _seen_in_training(run, first, trials) if trials else [],
+        "vanished": len(vanished),
+        "vanished_images": table["path"].iloc[vanished[:LISTED_IMAGES]].tolist(),
+        "other_content": 0 if run is first else _count_other_content(run, first, rows),
         "calibrated_threshold": store.scoring.threshold,
         "calibrated_fmr": store.scoring.false_match_rate,
     }
@@ -125,29 +132,33 @@ def _trials(
         return verify(name, pairs, runs, images, fusion)
     if request.protocol_text is not None:
         return identify(ProtocolFile.parse(request.protocol_text, name), runs, images, fusion, **cluster)
-    return verify(PurePath(name).name, read_pairs(name, images), runs, images, fusion)
+    return verify(PurePath(name).name, read_pairs(name, runs[0].store, images), runs, images, fusion)
 
 
-def _seen_in_training(store: Store, images: Images, trials: Trials) -> list[dict[str, Any]]:
+def _count_other_content(run: Run, first: Run, rows: np.ndarray) -> int:
+    """The images that only their path ties to the first run's, as in a blurred copy of a dataset."""
+    ours, theirs = (each.store.read("content_hash", each.own_rows(rows)) for each in (run, first))
+    return int(np.count_nonzero((ours != theirs) & (ours != "") & (theirs != "")))
+
+
+def _seen_in_training(run: Run, first: Run, trials: Trials) -> list[dict[str, Any]]:
     """The pipeline's training sets that these trials draw on. One that names no folds covers them all."""
-    layout, table = store.attrs.get("layout"), trials.comparisons
-    datasets = {layout} - {"folder", "manifest"} | {
-        source["url"] for source in store.attrs.get("sources", ())
-    }
-    tested = None
-    if layout == "pointing04":
-        subjects = images.table["subject"].iloc[table["probe"].unique()].unique()
-        tested = {int(number) for subject in subjects for number in re.findall(r"\d+", subject)}
-    elif trials.protocol in LISTED:
-        pairs = store.pairs(trials.protocol)
-        tested = set(
-            table["fold"]
-            if "fold" in table
-            else pairs["fold"][(pairs["first"] >= 0) & (pairs["second"] >= 0)]
-        )
-    return [
-        entry
-        for entry in store.attrs["pipeline"].get("trained_on", ())
-        if entry["dataset"] in datasets
-        and not (tested and entry.get("folds") and tested.isdisjoint(entry["folds"]))
-    ]
+    entries = run.store.attrs["pipeline"].get("trained_on", ())
+    if not entries:
+        return []
+    rows = run.own_rows(trials.rows())
+    datasets = datasets_among(run.store, rows, [entry["dataset"] for entry in entries])
+
+    def is_seen(entry: dict[str, Any]) -> bool:
+        tested = datasets[entry["dataset"]] or _listed_folds(first.store, trials)
+        return not (tested and entry.get("folds") and tested.isdisjoint(entry["folds"]))
+
+    return [entry for entry in entries if entry["dataset"] in datasets and is_seen(entry)]
+
+
+def _listed_folds(store: Store, trials: Trials) -> set[int]:
+    if trials.protocol not in store.pair_protocols:
+        return set()
+    if "fold" in trials.comparisons:
+        return set(trials.comparisons["fold"])
+    return set(store.pairs(trials.protocol).query("first >= 0 and second >= 0")["fold"])

@@ -2,6 +2,9 @@
 
 import logging
 import os
+import re
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +15,7 @@ from dfr.evaluation.options import Options
 from dfr.evaluation.runs import Run
 from dfr.store.reading import Store
 from dfr.store.schema import RUN_STORE
+from dfr.store.selection import names_the_absent
 from dfr.words import printable
 
 LISTED = ("lfw", "cfp-ff", "cfp-fp")
@@ -99,6 +103,17 @@ class Request:
             text = locations.read_bytes(url).decode("utf-8-sig", "replace")
         return replace(self, protocol=url, protocol_text=text)
 
+    def may_name(self, store: Store, names: Iterable[str]) -> bool:
+        """Whether the user's own words here could tell of someone whom `store` no longer holds."""
+        file = None if self.protocol in BUILT_IN else self.protocol
+        conditions = [self.where] if self.where else []
+        if self.protocol_text is not None:
+            conditions += protocol_file.ProtocolFile.parse(self.protocol_text, str(file)).conditions
+        written = _words(" ".join(filter(None, [file, self.protocol_text, self.where])))
+        return any(_words(name) in written for name in names) or any(
+            names_the_absent(store, where) for where in conditions
+        )
+
     @property
     def reminder(self) -> str:
         """Names the choices that were recalled, if there are any."""
@@ -118,6 +133,11 @@ def check_protocol(protocol: str | None, hint: str = "") -> None:
     if protocol and protocol.lower() not in BUILT_IN and not locations.exists(locations.absolute(protocol)):
         choices = ", ".join(BUILT_IN)
         raise UsageError(f"The protocol is {protocol!r}. Give a file, or one of {choices}. {hint}".strip())
+
+
+def _words(text: str) -> str:
+    """One spelling for `Ann Lee`, `ann_lee` and `ann-lee`, with a space at each end."""
+    return " ".join(["", *re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold()), ""])
 
 
 def _shown(value: Any) -> str:

@@ -11,6 +11,7 @@ import pandas as pd
 from dfr.errors import DfrError, UsageError
 from dfr.matching.tiles import Signatures
 from dfr.status import Status
+from dfr.store.identity import identities, same_photos
 from dfr.store.reading import Store
 from dfr.store.schema import RUN_STORE
 
@@ -29,8 +30,11 @@ class Run:
         values = self.store.read(name)
         return values if self.rows is None else np.where(self.rows >= 0, values[self.rows], missing)
 
+    def own_rows(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.rows is None else self.rows[rows]
+
     def signatures(self, rows: np.ndarray) -> Signatures:
-        own = rows if self.rows is None else self.rows[rows]
+        own = self.own_rows(rows)
         return Signatures(self.store.signatures(own), self.store.read("yaw", own))
 
 
@@ -47,8 +51,9 @@ def line_up(stores: Sequence[Any] | Mapping[str, Any]) -> tuple[list[Run], pd.Da
     names = list(stores) if isinstance(stores, Mapping) else _names(opened)
     table = image_table(opened[0])
     runs = [Run(names[0], opened[0])]
+    photos = identities(opened[0]) if len(opened) > 1 else None
     for name, store in zip(names[1:], opened[1:], strict=True):
-        runs.append(run := Run(name, store, _rows_by_path(opened[0], store)))
+        runs.append(run := Run(name, store, same_photos(photos, identities(store))))
         status = run.read("status", Status.ERASED)
         table.loc[status == Status.ERASED, "status"] = Status.ERASED.value
         differs = (run.read("subject", "") != table["subject"]) & (table["status"] != Status.ERASED)
@@ -56,7 +61,7 @@ def line_up(stores: Sequence[Any] | Mapping[str, Any]) -> tuple[list[Run], pd.Da
             raise DfrError(f"{names[0]} and {name} give {table['path'][differs].iloc[0]} different subjects.")
         table = table.fillna({angle: pd.Series(run.read(angle, np.nan)) for angle in ("yaw", "pitch")})
     if len(runs) > 1 and (table["status"] == Status.ERASED).all():
-        raise DfrError("These runs share no image. Runs are compared on files with the same paths.")
+        raise DfrError("These runs share no image. No two of their files have the same place, bytes or path.")
     return runs, table
 
 
@@ -73,12 +78,3 @@ def _names(stores: list[Store]) -> list[str]:
         if len(set(names)) == len(names):
             return names
     raise UsageError("The same store is given twice.")
-
-
-def _rows_by_path(first: Store, other: Store) -> np.ndarray:
-    def keys(store: Store) -> pd.MultiIndex:
-        paths = pd.Series(store.read("path"))
-        # Two sources of one store may hold the same path.
-        return pd.MultiIndex.from_arrays([paths, paths.groupby(paths).cumcount()])
-
-    return np.asarray(keys(other).get_indexer(keys(first)))

@@ -10,10 +10,22 @@ import pyarrow
 from dfr import locations
 from dfr.errors import DfrError
 from dfr.evaluation.trials import TABLES, Trials
+from dfr.store import schema
+from dfr.store.output import contents, kind_of
+from dfr.store.reading import Store
 
 REPORT_JSON, REPORT_HTML, REQUEST = "report.json", "report.html", "trials/request.json"
 # In the order of removal: the report marks the others as dfr's.
 FILES = (REQUEST, *(f"trials/{name}.parquet" for name in TABLES), REPORT_HTML, REPORT_JSON)
+COMPARISON_JSON = "comparison.json"
+COMPARISON_FILES = (
+    *(
+        f"comparison-{name}.{suffix}"
+        for name in ("yaw", "roc", "det", "cmc", "open-set")
+        for suffix in ("pdf", "svg")
+    ),
+    *("comparison-rates.csv", "comparison.csv", "comparison.tex", COMPARISON_JSON),
+)
 
 
 def check_free(folder: str, names: tuple[str, ...], marker: str) -> None:
@@ -25,14 +37,38 @@ def check_free(folder: str, names: tuple[str, ...], marker: str) -> None:
         raise DfrError(f"{folder} holds a {taken[-1]} that dfr did not write. Choose another output.")
 
 
+def is_report_of(folder: str, store: Store) -> bool:
+    """Whether `folder` holds a report of this store, as it is or as it once was."""
+    report, request = read_json(folder, REPORT_JSON) or {}, read_json(folder, REQUEST) or {}
+    if "dfr_version" not in report:
+        return False
+    if report.get("state") == store.state or request.get("store") == store.url:
+        return True
+    if folder != locations.parent(store.url):
+        return "store" not in request and _is_alone(folder, report, store)
+    return bool(request.get("of_this_run")) or _is_alone(folder, report, store)
+
+
+def is_comparison_of(folder: str, store: Store) -> bool:
+    runs = (read_json(folder, COMPARISON_JSON) or {}).get("runs")
+    return isinstance(runs, dict) and any(run.get("state") == store.state for run in runs.values())
+
+
+def _is_alone(folder: str, report: dict[str, Any], store: Store) -> bool:
+    """Whether a report that names no store has this one's pipeline, and no other store beside it."""
+    beside = (locations.join(folder, name) for name in contents(folder))
+    others = (url for url in beside if url != store.url and kind_of(url) == schema.SIGNATURES)
+    return report.get("fingerprint") == store.attrs["fingerprint"] and not any(others)
+
+
 def write_files(folder: str, files: dict[str, bytes], *, private: bool) -> None:
     for name, data in files.items():
         locations.write_bytes(locations.join(folder, name), data, private=private)
 
 
-def remove_files(folder: str) -> None:
+def remove_files(folder: str, names: tuple[str, ...] = FILES) -> None:
     """Also removes what a killed writer left half done."""
-    for name in FILES:
+    for name in names:
         url = locations.join(folder, name)
         parent, stem = locations.parent(url), name.rpartition("/")[2]
         for child in locations.children(parent):

@@ -11,12 +11,14 @@ from dfr.evaluation.grouping import STRANGERS
 from dfr.evaluation.options import angle_label
 from dfr.evaluation.rates import FEWEST_FALSE_MATCHES, FEWEST_PEOPLE, FEWEST_TRIALS, METRICS
 from dfr.evaluation.trials import Trials
+from dfr.words import count, printable
 
 if TYPE_CHECKING:
     from dfr.evaluation.result import Evaluation
 
 ANGLES = ("yaw", "pitch", "gallery_yaw", "gallery_pitch")
-LISTED_FAILURES = 1000
+LISTED_IMAGES = 1000
+_NAMED_IN_A_NOTE = 10
 NO_LABELS = "they need two labelled people, one of them with two images"
 FOOTNOTE = (
     f"* Too few counts: under {FEWEST_TRIALS} trials or {FEWEST_PEOPLE} people, "
@@ -36,6 +38,17 @@ def notes(about: dict[str, Any], trials: Trials | None) -> list[str]:
         found.append(
             f"Seen in training: the pipeline was fitted on {seen['dataset']}{part}, {labels} labels."
         )
+    if vanished := about.get("vanished"):
+        names = [
+            *map(printable, about["vanished_images"][:_NAMED_IN_A_NOTE]),
+            *["..."] * (vanished > _NAMED_IN_A_NOTE),
+        ]
+        found.append(
+            f"Vanished, but still counted: {count(vanished, 'file')} ({', '.join(names)}). "
+            "`dfr run --prune` drops them."
+        )
+    if other := about.get("other_content"):
+        found.append(f"In {about['name']}, the bytes of {count(other, 'image')} differ from the first run's.")
     return found + (trials.notes if trials else [f"No accuracy figures: {NO_LABELS}."])
 
 
@@ -163,7 +176,7 @@ def title(result: "Evaluation") -> str:
 
 def outcome_text(counts: dict[str, Any]) -> str:
     people = f" of {counts['people']:,} people" if counts["people"] else ""
-    failed = ", ".join(f"{count:,} {cause.replace('_', ' ')}" for cause, count in counts["failures"].items())
+    failed = ", ".join(f"{n:,} {cause.replace('_', ' ')}" for cause, n in counts["failures"].items())
     return (
         f"{counts['images']:,} images{people}, {counts['acquired']:,} with a signature"
         + f"; {failed}" * bool(failed)
@@ -204,7 +217,7 @@ def as_json(result: "Evaluation") -> dict[str, Any]:
         "metrics": result.metrics,
         "key_figures": key_figures(result),
         "pose_distribution": result.images.pose_counts(),
-        "failed_images": result.images.failures(LISTED_FAILURES),
+        "failed_images": result.images.failures(LISTED_IMAGES),
     }
     if result.protocol:
         report |= {

@@ -38,6 +38,14 @@ class Trials:
     def is_histogram(self) -> bool:
         return "count" in self.comparisons
 
+    def rows(self) -> np.ndarray:
+        """The rows of the images that were compared."""
+        tables = [self.comparisons] if self.searches is None else [self.comparisons, self.searches]
+        rows = np.unique(
+            np.concatenate([table[side].unique() for table in tables for side in ("probe", "reference")])
+        )
+        return rows[rows >= 0]
+
     def files(self) -> dict[str, bytes]:
         """The tables as Parquet files, by name."""
         tables = {name: getattr(self, name) for name in TABLES}

@@ -154,9 +154,8 @@ def _binning(run: Run, images: Images, rows: np.ndarray) -> tuple[Binning, np.nd
         )
     # No two ranks are equal, so row numbers never decide which face of a pair is the probe.
     turn = np.argsort(np.argsort(images.turn[rows], kind="stable")).astype(np.float32)
-    own = rows if run.rows is None else run.rows[rows]
     labels = Labels(probe_group, gallery_group, images.person[rows], turn)
-    return Binning.of(run.store, own, labels, bins), probes, references
+    return Binning.of(run.store, run.own_rows(rows), labels, bins), probes, references
 
 
 def _strata(rows: np.ndarray, keys: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,11 @@ MEASURED = frozenset(name for name, variable in schema.FIXED.items() if variable
 COLUMN, _NOTE = "dfr_selection", "selection.txt"
 
 
+def names_the_absent(images: Any, where: str) -> bool:
+    """Whether a condition spells out a label that no image has, as it does once that person is erased."""
+    return bool(answer(images, where, MEASURED).unmatched)
+
+
 @dataclass(frozen=True, eq=False)
 class Selection:
     """The chosen `rows`, out of `available` images. An erased row is neither chosen nor counted.
@@ -41,7 +46,7 @@ class Selection:
         if where is None:
             truth, meanings = np.full(len(status), TRUE), {}
         else:
-            truth, meanings = answer(images, where, MEASURED, status != Status.OK)
+            truth, meanings, _ = answer(images, where, MEASURED, status != Status.OK)
         rows = np.flatnonzero(present & (truth != FALSE))[:limit]
         left_out = np.count_nonzero(present & (truth == FALSE) & (status > Status.OK))
         undecided = rows[truth[rows] == UNDECIDED]

@@ -3,7 +3,7 @@
 import io
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from dfr import locations, plot
@@ -13,18 +13,15 @@ from dfr.evaluation import saved
 from dfr.evaluation.comparison import Comparison
 from dfr.evaluation.fusion import Rule
 from dfr.evaluation.options import Options
-from dfr.evaluation.protocols import evaluate_request
-from dfr.evaluation.request import BUILT_IN, Request, check_protocol, run_folder
+from dfr.evaluation.protocols import evaluate_runs
+from dfr.evaluation.request import Request, check_protocol, run_folder
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
 from dfr.plot.report import render_report
+from dfr.store.derived import deriving
 from dfr.store.reading import Store
 
 _FIGURES = {"yaw": plot.by_pose, "roc": plot.roc, "det": plot.det, "cmc": plot.cmc, "open-set": plot.open_set}
-_COMPARISON_FILES = (
-    *(f"comparison-{name}.{suffix}" for name in _FIGURES for suffix in ("pdf", "svg")),
-    *("comparison-rates.csv", "comparison.csv", "comparison.tex", "comparison.json"),
-)
 
 
 def evaluate(
@@ -59,16 +56,16 @@ def evaluate(
     check_protocol(None if protocol is None else os.fspath(protocol))
     folder = None if out is None else locations.absolute(out)
     if folder:
-        names = _COMPARISON_FILES if several else saved.FILES
+        names = saved.COMPARISON_FILES if several else saved.FILES
         saved.check_free(folder, names, marker=names[-1])
     stores: Sequence[Any] | Mapping[str, Any] = store if several else [store]
     runs, table = line_up(stores)
     request = Request.of(runs, protocol, where, limit, options, fresh=fresh)
-    results = evaluate_request(request, runs, table, fusion, workers=workers, scheduler=scheduler)
+    results = evaluate_runs(request, runs, table, fusion, workers=workers, scheduler=scheduler)
     if several:
         comparison = Comparison(results)
         if folder:
-            _write_comparison(comparison, folder)
+            _write_comparison(comparison, [run.store for run in runs], folder)
         return comparison
     (result,) = results.values()
     if folder:
@@ -76,18 +73,26 @@ def evaluate(
     return result
 
 
-def refresh_reports(folder: locations.Location) -> None:
-    """After rows were erased: delete a run's reports, and write them again where that names no one."""
+def refresh_reports(
+    folder: locations.Location, store: locations.Location | None = None, names: Iterable[str] = ()
+) -> None:
+    """After rows were erased: delete a report, and write it again as it was asked for.
+
+    `store` is by default the run's in `folder`. `names` are the erased subjects and paths.
+    """
     folder = locations.absolute(folder)
     if "dfr_version" not in (saved.read_json(folder, saved.REPORT_JSON) or {}):
         return
-    request = saved.read_json(folder, saved.REQUEST)
+    record = saved.read_json(folder, saved.REQUEST)
     saved.remove_files(folder)
     try:
-        # A condition or a file of the user's may spell out the very name that was erased.
-        if not request or request["where"] or request["protocol"] not in (None, *BUILT_IN):
-            raise DfrError("It used a condition or a protocol of your own.")
-        evaluate(folder, request["protocol"], out=folder, limit=request["limit"], **request["options"])
+        if not record:
+            raise DfrError("It did not say how it was made.")
+        request, (runs, table) = Request.from_record(record).under(None), line_up([store or folder])
+        if request.may_name(runs[0].store, names):
+            raise DfrError("Its condition or protocol could name who was erased, so give those again.")
+        (result,) = evaluate_runs(request, runs, table).values()
+        _write_report(result, runs[0].store, folder, request)
     except DfrError as error:
         logging.getLogger("dfr").warning(
             "The report was deleted, and `dfr evaluate --out` makes a new one. %s", error
@@ -97,6 +102,7 @@ def refresh_reports(folder: locations.Location) -> None:
 def _write_report(result: Evaluation, store: Store, folder: str, request: Request) -> None:
     tables = result.trials.files() if result.protocol else {}
     record = request.to_record() | {
+        "store": store.url,
         "of_this_run": folder == run_folder(store),
         "about": result.about,
         "trials": result.trials.facts() if result.protocol else None,
@@ -108,13 +114,14 @@ def _write_report(result: Evaluation, store: Store, folder: str, request: Reques
         **{f"trials/{name}": data for name, data in tables.items()},
         saved.REQUEST: saved.json_bytes(record),  # last: it says that the tables are whole
     }
-    saved.remove_files(folder)
-    saved.write_files(folder, files, private=_is_private(store))
+    with deriving([store], "report", folder, saved.FILES):
+        saved.remove_files(folder)
+        saved.write_files(folder, files, private=_is_private(store))
 
 
-def _write_comparison(comparison: Comparison, folder: str) -> None:
+def _write_comparison(comparison: Comparison, stores: list[Store], folder: str) -> None:
     files = {
-        "comparison.json": saved.json_bytes(comparison.to_dict()),
+        saved.COMPARISON_JSON: saved.json_bytes(comparison.to_dict()),
         "comparison.csv": comparison.to_csv().encode(),
         "comparison.tex": comparison.to_latex().encode(),
         "comparison-rates.csv": csv_bytes(comparison.first.selection.stamp(comparison.rates("yaw"))),
@@ -125,9 +132,9 @@ def _write_comparison(comparison: Comparison, folder: str) -> None:
             for suffix in ("pdf", "svg"):
                 plot.save(figure, buffer := io.BytesIO(), format=suffix)
                 files[f"comparison-{name}.{suffix}"] = buffer.getvalue()
-    for name in set(_COMPARISON_FILES) - set(files):
-        locations.remove(locations.join(folder, name))
-    saved.write_files(folder, files, private=True)
+    with deriving(stores, "comparison", folder, saved.COMPARISON_FILES):
+        saved.remove_files(folder, saved.COMPARISON_FILES)
+        saved.write_files(folder, files, private=True)
 
 
 def _is_private(store: Store) -> bool:

@@ -1,11 +1,16 @@
 """`dfr.export`."""
 
 import inspect
+import os
 from pkgutil import resolve_name
 from typing import Any
 
 from dfr import locations
 from dfr.errors import UsageError
+from dfr.store import matches
+from dfr.store.derived import register
+from dfr.store.output import kind_of
+from dfr.store.reading import Store
 
 # Each is `function(store, out, **options)` and returns what it wrote. It is imported when it is used.
 KINDS = {
@@ -35,4 +40,17 @@ def export(kind: str, store: Any, out: locations.Location, **options: Any) -> li
         inspect.signature(function).bind(store, out, **options)
     except TypeError as error:
         raise UsageError(f"The export of {kind} {error}.") from None
-    return function(store, locations.absolute(out), **options)
+    url = locations.absolute(out)
+    written = function(store, url, **options)
+    for origin in _stores_behind(store):
+        register(origin, "export", url)
+    return written
+
+
+def _stores_behind(source: Any) -> list[Store]:
+    if (
+        isinstance(source, str | os.PathLike)
+        and kind_of(url := locations.absolute(source)) == matches.MATCHES
+    ):
+        return [Store(found) for found in map(matches.Result(url).store_url, matches.SIDES) if found]
+    return [Store.of(source)]

@@ -23,9 +23,10 @@ from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.finder import Found, surroundings
 from dfr.pipeline.stages.shapes import with_identity
 from dfr.progress import progress
-from dfr.status import ImageError
+from dfr.status import ImageError, Status
 from dfr.store.matches import Result, open_matches
 from dfr.store.reading import Store
+from dfr.store.selection import COLUMN
 
 _SECONDS_PER_PAIR = 0.01
 _TASK_PAIRS = 400
@@ -52,6 +53,7 @@ def rescore(
 
     Returns a row per candidate: `probe` and `gallery` (store rows, with their paths and subjects), the new
     `rank` (from 0) and `score`, and `first_rank` and `first_score`. A probe whose photo is gone scores NaN.
+    One without a signature has no row, but counts in `attrs["labelled_probes"]`, the base of a rate.
     """
     if any(number is not None and number < 1 for number in (top_k, limit)):
         raise UsageError("top_k and limit must be at least 1.")
@@ -67,7 +69,8 @@ def rescore(
     loaded = pipeline_of(probes, pipeline, model)
     if loaded.spec.image.method not in ("lifted", "frontal"):
         raise UsageError(f"{loaded.name} describes a flat crop, which no 3D shape changes.")
-    listed = found[["score", "index"]].reset_coords(drop=True).isel(probe=slice(limit), rank=slice(top_k))
+    places = np.flatnonzero(probes.status[found["probe"].values] != Status.ERASED)[:limit]
+    listed = found[["score", "index"]].reset_coords(drop=True).isel(probe=places, rank=slice(top_k))
     table = listed.to_dataframe().reset_index().query("index >= 0")
     table = table.rename(columns={"index": "gallery", "rank": "first_rank", "score": "first_score"})
     table = table.sort_values(["probe", "first_rank"], ignore_index=True)
@@ -94,6 +97,11 @@ def rescore(
         table = table.join(
             store.table(["path", "subject"], np.unique(table[side])).add_prefix(f"{side}_"), on=side
         )
+    said = [found.attrs.get("selection"), limit and f"Re-scored the first {len(places):,} probes."]
+    table = table.assign(**{COLUMN: " ".join(filter(None, said))}) if any(said) else table
+    table.attrs["labelled_probes"] = int(
+        np.count_nonzero(probes.read("subject", listed["probe"].values) != "")
+    )
     return table
 
 

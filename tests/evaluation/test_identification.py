@@ -172,7 +172,10 @@ def test_wrong_options_are_usage_errors(store, wrong):
 
 def test_pointing04_on_all_fifteen_people_and_its_training_mark(tmp_path):
     tables = [people_table(15).assign(tilt=tilt, label_pitch=tilt) for tilt in (-60, 0, 30)]
-    table = pd.concat(tables).assign(pan=lambda t: t.label_yaw, path=lambda t: t.path + t.tilt.astype(str))
+    table = pd.concat(tables).assign(
+        pan=lambda t: t.label_yaw,
+        path=[f"set/person{row // 10 % 15:02}{row:03}+0+0.jpg" for row in range(450)],
+    )
     seen = {"dataset": "pointing04", "part": "subjects", "labels": True, "folds": [1, 2]}
     pipeline = {"trained_on": [seen, {"dataset": "lfw", "part": "View 1", "labels": False, "folds": []}]}
     store = make_store(tmp_path / "s", table, layout="pointing04", pipeline=pipeline)

@@ -12,6 +12,8 @@ import dfr
 from dfr.cli.main import main
 from dfr.datasets.spreadsheets import csv_bytes
 from dfr.errors import DfrError
+from dfr.store.lock import writer_lock
+from dfr.store.writing import Writer
 from dfr.verbs.evaluate import refresh_reports
 
 
@@ -68,14 +70,44 @@ def test_someone_elses_report_is_not_overwritten(tmp_path):
     assert (tmp_path / "report.html").read_text() == "mine"
 
 
-def test_refreshing_keeps_the_options_but_never_a_condition(tmp_path):
-    make_store(tmp_path / "signatures.zarr")
-    dfr.evaluate(tmp_path, out=tmp_path, fmr=0.2)
-    before = (tmp_path / "report.json").read_bytes()
-    refresh_reports(tmp_path)
-    assert (tmp_path / "report.json").read_bytes() == before
-    dfr.evaluate(tmp_path, out=tmp_path, where="subject != p03")
-    refresh_reports(tmp_path)
+def without(run, subject):
+    """Blank a person's rows, as `forget` does before it turns to the reports."""
+    with writer_lock(url := str(run / "signatures.zarr")) as lock:
+        writer = Writer(url, lock)
+        writer.erase(np.flatnonzero(writer.read("subject") == subject))
+        writer.finish()
+
+
+@pytest.mark.parametrize(
+    ("where", "protocol", "kept"),
+    [
+        ("subject != p05 and abs(yaw) < 45", "gallery = 'series == 1'", True),
+        ("subject != p03", "gallery = 'series == 1'", False),
+        ("badge != 1003", "gallery = 'series == 1'", False),
+        (None, "gallery = \"series == 1 and email != 'ann@p03.example'\"", False),
+        (None, "gallery = 'series == 1'  # for P03", False),
+    ],
+)
+def test_a_refreshed_report_keeps_its_request_unless_that_names_the_erased(tmp_path, where, protocol, kept):
+    table = people_table().assign(
+        badge=lambda t: 1000 + t.index // 10, email=lambda t: "ann@" + t.subject + ".example"
+    )
+    make_store((run := tmp_path / "run") / "signatures.zarr", table)
+    (tmp_path / "door.toml").write_text(protocol)
+    dfr.evaluate(run, tmp_path / "door.toml", out=run, fmr=0.2, where=where)
+    without(run, "p03")
+    refresh_reports(run, names=["p03"])
+    assert bool([*run.glob("report*"), *run.glob("trials/*")]) == kept
+    if kept:
+        report = strict_json((run / "report.json").read_text("utf-8"))
+        assert (report["protocol"], report["options"]["fmr"], report["people"]) == ("door", 0.2, 10)
+
+
+def test_an_evaluation_that_overlaps_an_erasure_writes_nothing(tmp_path, monkeypatch):
+    make_store(tmp_path / "signatures.zarr", faceless=[30])
+    monkeypatch.setattr("dfr.verbs.evaluate.render_report", lambda *_: without(tmp_path, "p03") or "p03")
+    with pytest.raises(DfrError):
+        dfr.evaluate(tmp_path, out=tmp_path)
     assert not [*tmp_path.glob("report*"), *tmp_path.glob("trials/*")]
 
 

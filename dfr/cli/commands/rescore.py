@@ -26,8 +26,9 @@ def run(args: Namespace) -> None:
     table = dfr.rescore(args.matches, **options.pick(args, *names))
     write_table(table, out, overwrite=args.overwrite)
     print(f"{args.out} holds {len(table):,} candidates of {table.probe.nunique():,} probes.")
-    labelled = table[table.probe_subject != ""]
-    if probes := labelled.probe.nunique():
-        mated = labelled[labelled.probe_subject == labelled.gallery_subject]
+    if "dfr_selection" in table and len(table):
+        print(table["dfr_selection"].iloc[0])
+    if probes := table.attrs["labelled_probes"]:
+        mated = table[(table.probe_subject == table.gallery_subject) & (table.probe_subject != "")]
         before, after = (mated.first_rank == 0).sum(), (mated.dropna(subset="score")["rank"] == 0).sum()
         print(f"The best candidate is the right person for {after:,} of {probes:,}; before, for {before:,}.")
