@@ -19,6 +19,7 @@ from dfr.evaluation.runs import line_up
 from dfr.geometry.camera import poses_as_300w_lp
 from dfr.status import Status
 from dfr.store import matches
+from dfr.store.derived import register
 from dfr.store.output import kind_of
 from dfr.store.reading import Store
 from dfr.store.selection import COLUMN, Selection
@@ -76,7 +77,7 @@ def export_scores(
 ) -> list[str]:
     """The pairs of a protocol. A match result, or a run without labels, gives its matches instead."""
     format = _format(out, format, (*TABLE_FORMATS, "bob", "pyeer"))
-    if isinstance(store, str | os.PathLike) and kind_of(locations.absolute(store)) == matches.MATCHES:
+    if _is_match_result(store):
         if protocol or where or limit:
             raise UsageError(
                 "A match result is exported whole. Give its store to use a protocol or a selection."
@@ -124,6 +125,19 @@ def score_files(result: Evaluation, format: str) -> dict[str, bytes]:
         name: part.to_csv(sep=" ", header=False, index=False, lineterminator="\n").encode()
         for name, part in parts.items()
     }
+
+
+def register_export(source: Any, out: str) -> None:
+    """Note an export in the stores that it came from, so that `forget` can name it."""
+    stores = [source]
+    if _is_match_result(source):
+        stores = list(filter(None, map(matches.Result(locations.absolute(source)).store_url, matches.SIDES)))
+    for store in stores:
+        register(Store.of(store), "export", out)
+
+
+def _is_match_result(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) and kind_of(locations.absolute(source)) == matches.MATCHES
 
 
 def _match_table(location: locations.Location) -> pd.DataFrame:

@@ -57,7 +57,9 @@ class _Gallery:
     def __call__(self) -> "_Gallery":
         return self
 
-    def search(self, block: tuple[np.ndarray, ...]) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
+    def search(
+        self, block: tuple[np.ndarray, np.ndarray, np.ndarray]
+    ) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
         """`block` has the probes' rows, their own people's columns, and their places by path."""
         probes = block[0]
         scores = [

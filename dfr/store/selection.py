@@ -44,7 +44,7 @@ class Selection:
         status = np.asarray(images["status"])
         present = status != Status.ERASED
         if where is None:
-            truth, meanings = np.full(len(status), TRUE), {}
+            truth, meanings = np.full(len(status), TRUE), dict[str, str]()
         else:
             truth, meanings, _ = answer(images, where, MEASURED, status != Status.OK)
         rows = np.flatnonzero(present & (truth != FALSE))[:limit]

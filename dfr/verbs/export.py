@@ -1,16 +1,11 @@
 """`dfr.export`."""
 
 import inspect
-import os
 from pkgutil import resolve_name
 from typing import Any
 
 from dfr import locations
 from dfr.errors import UsageError
-from dfr.store import matches
-from dfr.store.derived import register
-from dfr.store.output import kind_of
-from dfr.store.reading import Store
 
 # Each is `function(store, out, **options)` and returns what it wrote. It is imported when it is used.
 KINDS = {
@@ -33,6 +28,8 @@ def export(kind: str, store: Any, out: locations.Location, **options: Any) -> li
     "crops" and "textures" fill a folder, at a `size` in pixels. So do "mesh" (glTF) and "frontal", which
     take a `fill`, and "mean-faces", with one picture per subject. Every kind takes `where` and `limit`.
     """
+    from dfr.evaluation.exports import register_export  # slow to import, and `dfr --help` does without
+
     if kind not in KINDS:
         raise UsageError(f"Cannot export {kind!r}. Choose from: {', '.join(KINDS)}.")
     function = resolve_name(KINDS[kind])
@@ -42,15 +39,5 @@ def export(kind: str, store: Any, out: locations.Location, **options: Any) -> li
         raise UsageError(f"The export of {kind} {error}.") from None
     url = locations.absolute(out)
     written = function(store, url, **options)
-    for origin in _stores_behind(store):
-        register(origin, "export", url)
+    register_export(store, url)
     return written
-
-
-def _stores_behind(source: Any) -> list[Store]:
-    if (
-        isinstance(source, str | os.PathLike)
-        and kind_of(url := locations.absolute(source)) == matches.MATCHES
-    ):
-        return [Store(found) for found in map(matches.Result(url).store_url, matches.SIDES) if found]
-    return [Store.of(source)]

@@ -97,7 +97,7 @@ def rescore(
         table = table.join(
             store.table(["path", "subject"], np.unique(table[side])).add_prefix(f"{side}_"), on=side
         )
-    said = [found.attrs.get("selection"), limit and f"Re-scored the first {len(places):,} probes."]
+    said = [found.attrs.get("selection"), f"Re-scored the first {len(places):,} probes." * bool(limit)]
     table = table.assign(**{COLUMN: " ".join(filter(None, said))}) if any(said) else table
     table.attrs["labelled_probes"] = int(
         np.count_nonzero(probes.read("subject", listed["probe"].values) != "")

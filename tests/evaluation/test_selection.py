@@ -220,3 +220,12 @@ def test_a_report_does_not_depend_on_the_order_of_rows(tmp_path, monkeypatch, pr
         for each in (store, shuffled_with_gaps(store, tmp_path / "b"))
     )
     assert ours == theirs
+
+
+def test_rescoring_counts_a_failed_probe_as_a_miss(photos, tmp_path, cli):
+    manifest = pd.read_csv(photos / "manifest.csv")[3:8]
+    manifest.to_csv(photos / "few.csv", index=False)
+    (photos / manifest.path.iloc[-1]).write_bytes(b"")
+    dfr.run(photos / "few.csv", tmp_path / "run", top_k=1, where="face_size > 0")
+    printed = cli("rescore", tmp_path / "run", "--out", tmp_path / "r.csv").out
+    assert "Selected 5 of 5 images" in printed and " of 5; before" in printed
