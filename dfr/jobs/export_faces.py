@@ -18,7 +18,6 @@ from dfr.features.embedding import CROP_SIZE, five_point_map
 from dfr.geometry.camera import Camera
 from dfr.geometry.filling import Fill
 from dfr.geometry.profile_net import window_of
-from dfr.jobs.importing import photo_locations
 from dfr.jobs.pool import open_pool, task_size
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
@@ -26,6 +25,7 @@ from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.finder import surroundings
 from dfr.progress import progress
 from dfr.status import ImageError
+from dfr.store.identity import photo_locations
 from dfr.store.lock import writer_lock
 from dfr.store.output import claim_empty_folder
 from dfr.store.reading import Store
