@@ -87,15 +87,15 @@ def _first_bytes(root: str, paths: list[str]) -> list[bytes | Exception]:
 
 def _walk(root: str, denied: list[str]) -> Iterator[str]:
     """Follows links, but enters each folder once, and by its real name if it has one here."""
-    visited: set[tuple[int, int]] = set()
+    visited: set[tuple[int, int] | str] = set()
     real = [""]
     linked: list[str] = []
     while real or linked:
         folder = real.pop() if real else linked.pop(0)
         location = f"{root}/{folder}"
-        if _identity(location) in visited or (folder and _contains(location, root)):
+        if (identity := _identity(location)) in visited or (folder and _contains(location, root)):
             continue
-        visited.add(_identity(location))
+        visited.add(identity)
         try:
             with os.scandir(location) as found:
                 entries = sorted(found, key=lambda entry: entry.name)
@@ -115,9 +115,10 @@ def _walk(root: str, denied: list[str]) -> Iterator[str]:
                 yield folder + entry.name
 
 
-def _identity(folder: str) -> tuple[int, int]:
+def _identity(folder: str) -> tuple[int, int] | str:
     found = os.stat(folder)
-    return found.st_dev, found.st_ino
+    # Some network drives give every folder the inode 0.
+    return (found.st_dev, found.st_ino) if found.st_ino else os.path.realpath(folder)
 
 
 def _contains(folder: str, root: str) -> bool:

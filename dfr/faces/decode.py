@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from io import BytesIO
 
 import numpy as np
@@ -40,6 +41,7 @@ _TURNS = {
 # A smaller decode saves little time, and would often be followed by a larger one for the face.
 _SMALLEST_SIDE = 900
 _LARGEST_JPEG_FACTOR = 8
+_SENSOR_BITS = (8, 10, 12, 14, 16)
 
 
 def image_format(data: bytes) -> str | None:
@@ -62,10 +64,13 @@ class Photo:
             image = self._open()
             if image.width * image.height > MAX_PIXELS:
                 raise _too_large()
+            deep_colour = _has_16_bit_colour(image)
             if kind != "JPEG":
                 # Only JPEG decodes at a smaller size, and TIFF turns itself upright as it loads.
                 image.load()
             self._orientation = _orientation(image)
+            if deep_colour:
+                image = _with_low_bytes(image, data)
         self._image: Image.Image | None = image
         self.size: tuple[int, int] = (image.height, image.width) if self._orientation > 4 else image.size
 
@@ -123,9 +128,12 @@ def _too_large() -> ImageError:
 
 @cache
 def _register_heif() -> None:
-    import pillow_heif
-
-    pillow_heif.register_heif_opener(decode_threads=1, thumbnails=False)
+    # dfr installs pi-heif, which only decodes. pillow-heif is the same library, newer, with a GPL encoder.
+    for name in ("pillow_heif", "pi_heif"):
+        with suppress(ImportError):
+            import_module(name).register_heif_opener(decode_threads=1, thumbnails=False)
+            return
+    raise ImageError(Status.NOT_AN_IMAGE, "HEIC needs dfr's heif extra here; install it, then --retry-failed")
 
 
 def _orientation(image: Image.Image) -> int:
@@ -137,13 +145,47 @@ def _orientation(image: Image.Image) -> int:
     return 1
 
 
+def _has_16_bit_colour(image: Image.Image) -> bool:
+    """Only the decoder's arguments tell, and only until the image is loaded."""
+    return image.mode in ("RGB", "RGBA") and any(
+        re.search(r";16[BLN]|'RGB', 65535", str(tile.args)) for tile in getattr(image, "tile", ())[:1]
+    )
+
+
+def _with_low_bytes(image: Image.Image, data: bytes) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour, which leaves a 10 or 12-bit photo nearly black."""
+    import cv2
+
+    samples = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    high = np.asarray(image)
+    if samples is None or samples.dtype != np.uint16 or samples.shape != high.shape:
+        return image
+    colour, alpha = samples[..., 2::-1], samples[..., 3:]
+    if np.abs((colour >> 8).astype(np.int16) - high[..., :3]).max() > 1:
+        return image  # OpenCV read another picture, as it may where a TIFF keeps each colour apart
+    return Image.fromarray(np.dstack([_eight_bits(part) for part in (colour, alpha) if part.size]))
+
+
+def _eight_bits(samples: np.ndarray) -> np.ndarray:
+    """The top 8 of the bits in use. Cameras put 10, 12 or 14 bits in 16-bit files without saying so."""
+    if not (samples % 257).any():  # widened from 8 bits by repeating each byte
+        return (samples >> 8).astype(np.uint8)
+    used = int(np.bitwise_or.reduce(samples, axis=None))
+    # Low bits that are always 0 show how far a photo was shifted, however dark it is.
+    padding = min((used & -used).bit_length() - 1, 8)
+    bits = next(bits for bits in _SENSOR_BITS if bits >= max(used.bit_length(), 8 + padding))
+    return (samples >> (bits - 8)).astype(np.uint8)
+
+
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips these to white.
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        whites = [65535] if image.mode.startswith("I;16") else [1, 255, 65535]
-        white = next((white for white in whites if values.max() <= white), values.max())
-        return Image.fromarray((values.clip(0) * (255 / white) + 0.5).astype(np.uint8)).convert("RGB")
+        values = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
+        if 1 < (brightest := values.max()) <= 65535:
+            grey = _eight_bits(np.rint(values).astype(np.uint16))
+        else:
+            grey = (values * (255 / max(brightest, 1)) + 0.5).astype(np.uint8)
+        return Image.fromarray(grey).convert("RGB")
     if image.has_transparency_data:
         layer = image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")

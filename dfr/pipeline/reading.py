@@ -1,6 +1,5 @@
 """Find and read pipeline files, and explain their mistakes."""
 
-import tomllib
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import ValidationError
 
 from dfr.errors import UsageError
 from dfr.pipeline.spec import PipelineSpec
+from dfr.toml_text import parse_toml
 
 SHIPPED_PIPELINES = Path(str(files("dfr_pipelines")))
 FILE_IN_FOLDER = "pipeline.toml"
@@ -38,8 +38,8 @@ def read_settings(path: Path, chain: tuple[Path, ...] = ()) -> dict[str, Any]:
     if path in chain:
         raise UsageError(f"{path} extends itself.")
     try:
-        settings = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        settings = parse_toml(path.read_text("utf-8-sig"))
+    except ValueError as error:
         raise UsageError(f"{path} is not TOML in UTF-8: {error}") from None
     return resolve_settings(settings, path.parent, (*chain, path))
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import zlib
 from contextlib import suppress
+from importlib.util import find_spec
 
 import cv2
 import numpy as np
@@ -11,8 +12,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support import dataset
+from support import dataset, require
 
+from dfr.faces import decode
 from dfr.faces.decode import Photo
 from dfr.status import ImageError, Status
 
@@ -115,3 +117,50 @@ def test_real_exif_orientations():
     first, *others = (Photo(file.read_bytes()).pixels(2).astype(int) for file in files)
     assert len(others) == 7
     assert all(np.abs(other - first).mean() < 5 for other in others)
+
+
+@pytest.mark.parametrize("kind", [".png", ".tiff", ".pnm"])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_a_16_bit_file_gives_the_pixels_of_8_bits_however_many_it_uses(kind, channels, bits):
+    photo = np.asarray(NOISE)[..., :channels].astype(np.uint16)
+    shift, dark = bits - 8, photo // 6
+    cases = [
+        (photo << shift, photo),
+        (np.rint(photo * ((2**bits - 1) / 255)), photo),
+        ((photo << shift) + np.random.default_rng(1).integers(0, 1 << shift, photo.shape), photo),
+        (dark << shift, dark),
+        (dark * 257, dark),
+    ]
+    for samples, expected in cases:
+        data = cv2.imencode(kind, samples.astype(np.uint16)[..., ::-1])[1].tobytes()
+        assert (Photo(data).pixels() == expected).all()
+
+
+@pytest.mark.parametrize("opaque", [4095, 65535])
+def test_12_bit_colour_with_alpha(opaque):
+    samples = np.dstack([np.asarray(NOISE, np.uint16)[..., ::-1] << 4, np.full((48, 64), opaque, np.uint16)])
+    assert (Photo(cv2.imencode(".png", samples)[1].tobytes()).pixels() == NOISE).all()
+
+
+def test_12_bit_colour_is_turned_upright():
+    import tifffile
+
+    on_its_side = np.rot90(np.asarray(NOISE, np.uint16) << 4)
+    tifffile.imwrite(file := io.BytesIO(), on_its_side, extratags=[(0x112, "H", 1, 6)])
+    assert (Photo(file.getvalue()).pixels() == NOISE).all()
+
+
+def test_heic_needs_only_the_decoding_build(monkeypatch):
+    import pillow_heif
+
+    require(find_spec("pi_heif"), "pi-heif")
+    pillow_heif.from_pillow(NOISE).save(file := io.BytesIO(), quality=90)
+    expected = Photo(file.getvalue()).pixels()
+    monkeypatch.setattr(decode, "_register_heif", decode._register_heif.__wrapped__)
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    assert (Photo(file.getvalue()).pixels() == expected).all()
+    assert Image.OPEN["HEIF"][0].__module__.startswith("pi_heif")
+    monkeypatch.setitem(sys.modules, "pi_heif", None)
+    with pytest.raises(ImageError, match="heif extra"):
+        Photo(file.getvalue())
