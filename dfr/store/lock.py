@@ -1,5 +1,6 @@
 """One writer at a time: a file lock on a disk, a renewed lease on S3. Both lie beside the output."""
 
+import errno
 import json
 import os
 import socket
@@ -9,6 +10,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -39,12 +41,7 @@ def writer_lock(url: str) -> Iterator[Lock]:
     elif locations.is_remote(url):
         raise DfrError(f"dfr cannot lock {url} against a second writer. Write to a disk or to S3.")
     else:
-        Path(url).parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(lock_location(url), timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise _taken(url) from None
+        lock = _lock_on_disk(url)
         try:
             yield Lock()
         finally:
@@ -56,6 +53,39 @@ def lock_location(url: str) -> str:
     if folder.endswith(":/"):
         raise DfrError(f"Name a folder inside the bucket, such as {url}/run.")
     return locations.join(folder, f".{Path(url).name}{SUFFIX}")
+
+
+def _lock_on_disk(url: str) -> filelock.BaseFileLock:
+    Path(url).parent.mkdir(parents=True, exist_ok=True)
+    # filelock's own fallback would take the file that an earlier flock left for a live writer's marker.
+    lock = filelock.FileLock(lock_location(url), timeout=0, fallback_to_soft=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise _taken(url) from None
+    except OSError as error:
+        if error.errno in (errno.ENOSYS, errno.EOPNOTSUPP):
+            return _lock_by_marker(url)
+        if error.errno != errno.ENOLCK:
+            raise
+        # Another machine may still hold a real lock, so a marker would not be safe.
+        raise DfrError(
+            f"Cannot lock {url}: its file system grants no locks, as when NFS's lock service is down. "
+            "Write to another disk, or ask its administrator to turn locking on."
+        ) from error
+    return lock
+
+
+def _lock_by_marker(url: str) -> filelock.BaseFileLock:
+    """Without flock, as on some Lustre mounts, the writer is whoever creates a file."""
+    marker = lock_location(f"{url}.marker")
+    lock = filelock.SoftFileLock(marker, timeout=0)
+    # The first attempt may only clear the marker of a process that died on this machine.
+    for _ in range(2):
+        with suppress(filelock.Timeout):
+            lock.acquire()
+            return lock
+    raise _taken(url, f" If it was killed on another machine, delete {marker}.")
 
 
 def _taken(url: str, more: str = "") -> DfrError:
@@ -75,14 +105,21 @@ class _Lease(Lock):
         self._url = url
         self._s3, self._path = locations.filesystem(lock_location(url))
         self._bucket, self._key, _ = self._s3.split_path(self._path)
+        self._owner = uuid.uuid4().hex
         self._released = threading.Event()
-        self._acquire()
+        self._failure = ""
+        try:
+            self._acquire()
+        except OSError as error:
+            raise self._refusal(error) from error
         self._renewer = threading.Thread(target=self._renew, daemon=True)
         self._renewer.start()
 
     def check(self) -> None:
         if time.time() - self._renewed > LEASE_SECONDS * 0.75:
-            raise DfrError(f"This job lost its lock on {self._url}. Run the same command again.")
+            raise DfrError(
+                f"This job lost its lock on {self._url}{self._failure}. Run the same command again."
+            )
 
     def release(self) -> None:
         self._released.set()
@@ -94,36 +131,65 @@ class _Lease(Lock):
     def _call(self, method: str, **arguments: Any) -> dict[str, Any]:
         return self._s3.call_s3(method, Bucket=self._bucket, Key=self._key, **arguments)
 
+    def _read(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The object's head and its holder. The head is read first, so its ETag is never the newer."""
+        head = self._call("head_object")
+        try:
+            return head, json.loads(self._s3.cat_file(self._path))
+        except ValueError:
+            return head, {}
+
     def _put(self, **condition: str) -> None:
         started = time.time()
         # The nonce gives every renewal a new ETag.
-        holder = {"host": _this_host(), "pid": os.getpid(), "nonce": uuid.uuid4().hex}
+        holder = {"host": _this_host(), "pid": os.getpid(), "owner": self._owner, "nonce": uuid.uuid4().hex}
         self._etag = self._call("put_object", Body=json.dumps(holder).encode(), **condition)["ETag"]
         self._renewed = started
 
-    def _acquire(self) -> None:
-        try:
-            head = self._call("head_object")
-            holder = json.loads(self._s3.cat_file(self._path))
-        except FileNotFoundError:
-            condition = {"IfNoneMatch": "*"}
-        else:
-            # Both times are the server's, so the writers' clocks need not agree.
-            now = parsedate_to_datetime(head["ResponseMetadata"]["HTTPHeaders"]["date"])
-            left = LEASE_SECONDS - (now - head["LastModified"]).total_seconds()
-            died_here = holder["host"] == _this_host() and not psutil.pid_exists(holder["pid"])
-            if left > 0 and not died_here:
-                raise _taken(self._url, f" If it was killed, its lock lapses in {left:.0f} s.")
-            condition = {"IfMatch": head["ETag"]}
+    def _claim(self, **condition: str) -> None:
+        """A PUT whose reply was lost has changed the ETag, so that this job seems to be its own rival."""
         try:
             self._put(**condition)
-        except (FileNotFoundError, PermissionError) as error:
-            raise DfrError(f"Cannot write {self._url}: {error}") from error
-        except OSError as error:
-            raise _taken(self._url) from error
+        except Exception:
+            with suppress(FileNotFoundError):
+                head, holder = self._read()
+                if holder.get("owner") == self._owner:
+                    return self._put(IfMatch=head["ETag"])
+            raise
+
+    def _acquire(self) -> None:
+        try:
+            head, holder = self._read()
+        except FileNotFoundError:
+            return self._claim(IfNoneMatch="*")
+        # Both times are the server's, so the writers' clocks need not agree.
+        now = parsedate_to_datetime(head["ResponseMetadata"]["HTTPHeaders"]["date"])
+        left = LEASE_SECONDS - (now - head["LastModified"]).total_seconds()
+        died_here = holder.get("host") == _this_host() and not psutil.pid_exists(holder["pid"])
+        if left > 0 and not died_here:
+            raise _taken(self._url, f" If it was killed, its lock lapses in {left:.0f} s.")
+        self._claim(IfMatch=head["ETag"])
+
+    def _refusal(self, error: OSError) -> DfrError:
+        # s3fs gives a lost race and a failing server the same errno; its cause has the HTTP status.
+        reply = getattr(error.__cause__, "response", None) or {}
+        status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        if status in (HTTPStatus.PRECONDITION_FAILED, HTTPStatus.CONFLICT):
+            return _taken(self._url)
+        if status == HTTPStatus.NOT_IMPLEMENTED:
+            return DfrError(
+                f"Cannot lock {self._url}: its server lacks conditional writes (HTTP 501). "
+                "Write to a disk and copy the result, or use a server that has them."
+            )
+        if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+            cause = f"HTTP {status}: {error.strerror or error}"
+            return DfrError(f"Cannot lock {self._url}: its server failed ({cause}). Try again later.")
+        return DfrError(f"Cannot write {self._url}: {error}")
 
     def _renew(self) -> None:
         while not self._released.wait(LEASE_SECONDS / 6):
-            # `check` stops the writer if renewals keep failing.
-            with suppress(Exception):
-                self._put(IfMatch=self._etag)
+            try:
+                self._claim(IfMatch=self._etag)
+                self._failure = ""
+            except Exception as error:  # `check` stops the writer if renewals keep failing
+                self._failure = f" ({error})"
