@@ -1,9 +1,11 @@
 """Running on Dask: a local cluster on loopback, or anyone's, checked before work starts."""
 
 import logging
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -11,14 +13,26 @@ from typing import Any
 
 import dask
 from distributed import Client, KilledWorker, LocalCluster, Status, WorkerPlugin
+from distributed.comm import CommClosedError
 
 from dfr import __version__
-from dfr.errors import DfrError
+from dfr.errors import DfrError, UsageError
 from dfr.jobs import worker
 from dfr.jobs.pool import Pool, Submit
 
 log = logging.getLogger("dfr")
 _LOOPBACK = "127.0.0.1"
+WAIT_MINUTES = "DFR_WAIT_MINUTES"
+_RESUME = "Finished signatures and matches are kept. Run the same command again to carry on."
+
+
+def _minutes_to_wait() -> float:
+    """For a worker, when there is none."""
+    given = os.environ.get(WAIT_MINUTES) or "10"
+    with suppress(ValueError):
+        if float(given) >= 0:
+            return float(given)
+    raise UsageError(f"{WAIT_MINUTES} must be a number of minutes, or inf, not {given!r}.")
 
 
 def _persistently(step: Callable[[], Any], attempts: int = 3) -> Any:
@@ -86,6 +100,8 @@ class _Cluster(Pool):
         self._client, self._scratch = client, scratch
         self._problem = partial(_make_inspector(), __version__, list(needs))
         self._counted = 0.0
+        self._address = client.scheduler.address
+        self._deserted_since: float | None = None
 
     @property
     def size(self) -> int:  # type: ignore[override]
@@ -95,13 +111,31 @@ class _Cluster(Pool):
         return self._threads
 
     def check_workers(self) -> None:
-        if not self._client.nthreads():
-            log.warning("Waiting for a worker to join %s.", self._client.scheduler.address)
-            self._client.wait_for_workers(1)
+        _minutes_to_wait()  # a mistake in it shows now, and not hours into the job
+        while not self._has_workers("No worker has joined"):
+            time.sleep(0.2)
         answers = self._client.run(self._problem, on_error="ignore")
         problems = [f"The worker {address} {found}." for address, found in answers.items() if found]
         if problems:
             raise DfrError("\n".join(problems[:5]))
+
+    def _check_stall(self) -> None:
+        self._has_workers("The last worker has left")
+
+    def _has_workers(self, news: str) -> bool:
+        """Says so when the answer changes, and raises once there has been none for too long."""
+        if self._client.nthreads():
+            if self._deserted_since is not None:
+                log.warning("A worker has joined.")
+            self._deserted_since = None
+            return True
+        limit = _minutes_to_wait()
+        if self._deserted_since is None:
+            self._deserted_since = time.monotonic()
+            log.warning("%s %s. Waiting up to %g min for one (%s).", news, self._address, limit, WAIT_MINUTES)
+        if (waited := (time.monotonic() - self._deserted_since) / 60) >= limit:
+            raise DfrError(f"{self._address} has had no worker for {waited:.2g} min. {_RESUME}")
+        return False
 
     @contextmanager
     def _submitter(self, function: Callable, setup: Callable) -> Iterator[Submit]:
@@ -117,7 +151,8 @@ class _Cluster(Pool):
             )
         finally:
             with suppress(Exception):
-                self._client.unregister_worker_plugin(key)
+                if self._client.status == "running":
+                    self._client.unregister_worker_plugin(key)
                 if file:
                     file.unlink()
 
@@ -130,12 +165,27 @@ def connect(scheduler: str | None, client: Client | None, size: int, needs: Sequ
         if scheduler:
             client = stack.enter_context(_client_of(scheduler))
         if client:
+            stack.enter_context(_explaining_loss(client))
             pool = _Cluster(client, needs)
             pool.check_workers()
         else:
             client = stack.enter_context(_local_client(size))
             pool = _Cluster(client, (), Path(client.cluster.scheduler.local_directory))
         yield pool
+
+
+@contextmanager
+def _explaining_loss(client: Client) -> Iterator[None]:
+    """A scheduler's death shows as one of many errors, by what the driver was doing at that moment."""
+    if client.status != "running":
+        raise DfrError("The Dask client has lost its scheduler. Close it, and open another.")
+    address = client.scheduler.address
+    try:
+        yield
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
+            raise
+        raise DfrError(f"The scheduler {address} has stopped or cannot be reached. {_RESUME}") from error
 
 
 def _client_of(scheduler: str) -> Client:

@@ -86,6 +86,7 @@ class Pool(ABC):
                         # Waking up lets Ctrl-C through on Windows, and feeds workers that have joined.
                         future = finished.get(timeout=1)
                     except queue.Empty:
+                        self._check_stall()
                         continue
                     task = running.pop(future)
                     try:
@@ -101,6 +102,9 @@ class Pool(ABC):
                     future.cancel()
 
     _crashes: tuple[type[BaseException], ...] = ()
+
+    def _check_stall(self) -> None:  # noqa: B027 (most pools cannot stall)
+        """Called each second in which no task finishes. Raises if none is likely to."""
 
     @abstractmethod
     def _submitter(self, function: Callable, setup: Callable) -> AbstractContextManager[Submit]: ...

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import shlex
 import socket
 import stat
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -21,6 +23,15 @@ import dfr
 DEPLOY = REPOSITORY / "deploy"
 SCHEDULER, WORKER = "10.213.0.1", "10.213.0.2"
 MUNGE_FILES = {"socket": "munge", "key-file": "key", "pid-file": "munge.pid", "seed-file": "seed"}
+
+FIRST_JOB_STALLS = """
+import os, time
+
+if os.environ.get("SLURM_JOB_ID") == "1":
+    from dfr.jobs import worker
+
+    worker.call = lambda *_: (open("stalled", "w").close(), time.sleep(300))
+"""
 
 
 def shell(*command, **options):
@@ -146,14 +157,40 @@ def slurm(new_host, tmp_path):
             wait_until(lambda: not shell(*host, "squeue", "--noheader", env=env))
 
 
-def test_slurm_recipe(slurm, rendered, rendered_run, tmp_path):
+def test_slurm_recipe_replaces_a_job_that_runs_out_of_time(slurm, rendered, rendered_run, tmp_path):
     host, env = slurm
+    (tmp_path / "sitecustomize.py").write_text(FIRST_JOB_STALLS)
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(tmp_path), env.get("PYTHONPATH")]))
     command = [sys.executable, DEPLOY / "slurm.py", "--", "extract", rendered, "--out", "store.zarr"]
-    assert "30 images" in shell(*host, *command, env=env, cwd=tmp_path)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with background(*host, *command, env=env, cwd=tmp_path, **pipes) as driver:
+        wait_until((tmp_path / "stalled").exists)
+        shell(*host, "scontrol", "update", "JobId=1", "EndTime=now+1", env=env)
+        printed = driver.communicate(timeout=300)[0]
+    assert driver.returncode == 0, printed
+    assert re.search(r"(?s)The last worker has left.*A worker has joined.*30 images", printed)
+    assert "Slurm job 1 ended as TIMEOUT" in printed
     assert_same_rows(tmp_path / "store.zarr", rendered_run / "signatures.zarr")
-    (log,) = map(Path.read_text, tmp_path.glob("slurm-*.out"))
-    assert re.search(r"Registered to:\s+tls://127\.0\.0\.1", log)
+    first, second = map(Path.read_text, tmp_path.glob("slurm-*.out"))
+    assert all(re.search(r"Registered to:\s+tls://127\.0\.0\.1", log) for log in (first, second))
     assert not list(tmp_path.glob(".dfr-tls-*"))
+
+
+def test_slurm_recipe_gives_up_when_its_jobs_fail(monkeypatch, capsys):
+    recipe = runpy.run_path(str(DEPLOY / "slurm.py"))["replace_expired_jobs"]
+    polls = [{"1": "PENDING", "2": "RUNNING"}, None, {"1": "FAILED"}, {"3": "RUNNING"}, {"3": "CANCELLED"}]
+    monkeypatch.setitem(recipe.__globals__, "job_states", lambda: polls.pop(0))
+    monkeypatch.setenv("DFR_WAIT_MINUTES", "60")
+    jobs, limits = {}, []
+
+    def scale(**wanted):
+        jobs.update({number: SimpleNamespace(job_id=str(number + 1)) for number in range(wanted["jobs"])})
+
+    scale(jobs=2)
+    stop = SimpleNamespace(wait=lambda _: limits.append(os.environ["DFR_WAIT_MINUTES"]) or not polls)
+    recipe(SimpleNamespace(workers=jobs, worker_spec=jobs, scale=scale), stop)
+    assert (len(jobs), limits) == (3, ["60"] * 5 + ["0"])
+    assert re.findall(r"ended as (\w+)", capsys.readouterr().err) == ["FAILED", "TIMEOUT", "CANCELLED"]
 
 
 def test_a_run_and_its_workers_stay_on_loopback(new_host, rendered, rendered_run, tmp_path):

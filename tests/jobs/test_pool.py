@@ -2,14 +2,17 @@
 
 import gc
 import os
+import re
+import sys
 import tarfile
 import threading
-from itertools import count
+import time
+from itertools import count, repeat
 
 import pytest
 from distributed import Client, LocalCluster
 from store_support import assert_same_rows, statuses
-from support import run_dfr
+from support import background, free_ports, run_dfr
 
 import dfr
 from dfr.errors import DfrError, UsageError
@@ -17,6 +20,7 @@ from dfr.jobs import cluster as cluster_module
 from dfr.jobs.batches import Item
 from dfr.jobs.cluster import connect
 from dfr.jobs.pool import open_pool
+from dfr.jobs.recording import Recorder
 
 # Kills whichever process is given a photo that ends in these bytes, as a decoder's fault would.
 CRASHING_DECODER = """
@@ -93,6 +97,43 @@ def test_workers_may_join_and_leave(client):
                 client.sync(client.cluster.workers[0].close)
     assert sorted(answers) == list(range(60))
     assert [context for context, _ in set(answers.values())] == ["models", "models"]
+
+
+def test_without_workers_a_job_says_so_gives_up_and_resumes(
+    client, rendered, rendered_run, tmp_path, monkeypatch, cli, extracted
+):
+    def add_then_desert(self, *batch, add=Recorder.add):
+        add(self, *batch)
+        client.sync(client.cluster.workers[0].close)
+
+    command = "extract", rendered, "--out", tmp_path / "s.zarr"
+    monkeypatch.setenv("DFR_WAIT_MINUTES", "0.01")
+    with monkeypatch.context() as patch:
+        patch.setattr(Recorder, "add", add_then_desert)
+        printed = cli(*command, status=1).err
+    assert re.search(r"(?s)The last worker has left.*up to 0.01 min.*matches are kept", printed)
+    assert re.search(r"(?s)No worker has joined.*has had no worker", cli(*command, status=1).err)
+    monkeypatch.setenv("DFR_WAIT_MINUTES", "soon")
+    assert "a number of minutes" in cli(*command, status=2).err
+    extracted.clear()
+    cli(*command, "--workers", 1)
+    assert 0 < len(extracted) < 30
+    assert_same_rows(tmp_path / "s.zarr", rendered_run / "signatures.zarr")
+
+
+@pytest.mark.parametrize("moment", ["submitting", "waiting"])
+def test_a_scheduler_that_dies_gets_a_message(moment):
+    address = f"tcp://127.0.0.1:{free_ports(1)[0]}"
+    quiet = "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+    with (
+        background(sys.executable, "-m", "dask", "scheduler", "--host", address, *quiet) as scheduler,
+        background(sys.executable, "-m", "dask", "worker", address, "--no-nanny", "--nthreads", 1, *quiet),
+        pytest.raises(DfrError, match=r"The scheduler tcp.* has stopped.*matches are kept"),
+        open_pool(scheduler=address) as pool,
+    ):
+        seconds = repeat(0) if moment == "submitting" else [0, 60]
+        for _ in pool.map(lambda _, task: time.sleep(task), seconds, in_flight=1):
+            threading.Timer(0 if moment == "submitting" else 1.5, scheduler.kill).start()
 
 
 def test_an_unfit_worker_is_reported_before_work(client, tmp_path, monkeypatch):
