@@ -1,4 +1,12 @@
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import sysconfig
 from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
+from pathlib import Path
 
 import dfr
 from dfr.cli import options
@@ -20,3 +28,17 @@ def run(args: Namespace) -> None:
     print_run(
         dfr.demo(**options.pick(args, "out", "people", "pipeline", "model", "workers", "scheduler")), args
     )
+    if not args.json:
+        print(_how_to_open_dashboard(args.out))
+
+
+def _how_to_open_dashboard(folder: str) -> str:
+    """Commands to paste, also where dfr's environment is not activated, as after `make demo`."""
+    scripts, found = sysconfig.get_path("scripts"), shutil.which("dfr")
+    program = ["dfr"] if found and Path(found).parent == Path(scripts) else [sys.executable, "-m", "dfr"]
+    install = [sys.executable, "-m", "pip", "install", ".[dashboard]"]
+    join = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    first = (
+        "" if find_spec("streamlit") else f"To install the dashboard, in your clone of dfr: {join(install)}\n"
+    )
+    return f"{first}To open the dashboard: {join([*program, 'dashboard', folder])}"
