@@ -8,7 +8,7 @@ HELP = "fetch the face detector, and list all models"
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--from", dest="from_wheel", metavar="WHEEL", help="work offline, from the mediapipe 0.10.21 wheel"
+        "--from", dest="from_wheel", metavar="PATH", help="work offline, from a folder or wheel that holds it"
     )
     options.add_json(parser)
 
