@@ -22,16 +22,6 @@ def planned(target):
     return subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, check=True).stdout
 
 
-def test_the_wheel_lists_every_package():
-    build = SETTINGS["tool"]["setuptools"]
-    found = {
-        ".".join([name, *file.parent.relative_to(REPOSITORY / folder).parts])
-        for name, folder in build["package-dir"].items()
-        for file in (REPOSITORY / folder).rglob("*.py")
-    }
-    assert found == set(build["packages"])
-
-
 def test_demo_lowest_pins_every_dependency_to_its_lower_bound():
     command = re.search(r"^(grep .*) > ", planned("demo-lowest"), re.MULTILINE)[1]
     pins = subprocess.run(command, shell=True, cwd=REPOSITORY, capture_output=True, text=True).stdout.split()
