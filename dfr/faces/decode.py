@@ -161,7 +161,7 @@ def _with_low_bytes(image: Image.Image, data: bytes) -> Image.Image:
     if samples is None or samples.dtype != np.uint16 or samples.shape != high.shape:
         return image
     colour, alpha = samples[..., 2::-1], samples[..., 3:]
-    if np.abs((colour >> 8).astype(np.int16) - high[..., :3]).max() > 1:
+    if np.abs((colour // 256).astype(np.int16) - high[..., :3]).max() > 1:
         return image  # OpenCV read another picture, as it may where a TIFF keeps each colour apart
     return Image.fromarray(np.dstack([_eight_bits(part) for part in (colour, alpha) if part.size]))
 

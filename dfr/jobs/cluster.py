@@ -1,5 +1,6 @@
 """Running on Dask: a local cluster on loopback, or anyone's, checked before work starts."""
 
+import asyncio
 import logging
 import os
 import time
@@ -185,7 +186,13 @@ def _explaining_loss(client: Client) -> Iterator[None]:
     except Exception as error:
         if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
             raise
+        logging.getLogger("distributed.client").addFilter(_is_news)
         raise DfrError(f"The scheduler {address} has stopped or cannot be reached. {_RESUME}") from error
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A client that is closed while it tries to reconnect logs that as a traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
 
 
 def _client_of(scheduler: str) -> Client:

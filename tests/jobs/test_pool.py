@@ -1,6 +1,7 @@
 """Where tasks run, and what happens when workers come, go and crash."""
 
 import gc
+import logging
 import os
 import re
 import sys
@@ -24,6 +25,7 @@ from dfr.jobs.recording import Recorder
 
 # Kills whichever process is given a photo that ends in these bytes, as a decoder's fault would.
 CRASHING_DECODER = """
+import logging
 import os
 from dfr.faces import decode
 
@@ -122,7 +124,8 @@ def test_without_workers_a_job_says_so_gives_up_and_resumes(
 
 
 @pytest.mark.parametrize("moment", ["submitting", "waiting"])
-def test_a_scheduler_that_dies_gets_a_message(moment):
+def test_a_scheduler_that_dies_gets_a_message(moment, monkeypatch, caplog):
+    monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
     address = f"tcp://127.0.0.1:{free_ports(1)[0]}"
     quiet = "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
     with (
@@ -134,6 +137,7 @@ def test_a_scheduler_that_dies_gets_a_message(moment):
         seconds = repeat(0) if moment == "submitting" else [0, 60]
         for _ in pool.map(lambda _, task: time.sleep(task), seconds, in_flight=1):
             threading.Timer(0 if moment == "submitting" else 1.5, scheduler.kill).start()
+    assert "Traceback" not in caplog.text
 
 
 def test_an_unfit_worker_is_reported_before_work(client, tmp_path, monkeypatch):
