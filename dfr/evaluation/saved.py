@@ -11,7 +11,6 @@ from dfr import locations
 from dfr.errors import DfrError
 from dfr.evaluation.trials import TABLES, Trials
 from dfr.store import schema
-from dfr.store.output import contents, kind_of
 from dfr.store.reading import Store
 
 REPORT_JSON, REPORT_HTML, REQUEST = "report.json", "report.html", "trials/request.json"
@@ -44,21 +43,12 @@ def is_report_of(folder: str, store: Store) -> bool:
         return False
     if report.get("state") == store.state or request.get("store") == store.url:
         return True
-    if folder != locations.parent(store.url):
-        return "store" not in request and _is_alone(folder, report, store)
-    return bool(request.get("of_this_run")) or _is_alone(folder, report, store)
+    return store.url == locations.join(folder, schema.RUN_STORE) and bool(request.get("of_this_run", True))
 
 
 def is_comparison_of(folder: str, store: Store) -> bool:
     runs = (read_json(folder, COMPARISON_JSON) or {}).get("runs")
     return isinstance(runs, dict) and any(run.get("state") == store.state for run in runs.values())
-
-
-def _is_alone(folder: str, report: dict[str, Any], store: Store) -> bool:
-    """Whether a report that names no store has this one's pipeline, and no other store beside it."""
-    beside = (locations.join(folder, name) for name in contents(folder))
-    others = (url for url in beside if url != store.url and kind_of(url) == schema.SIGNATURES)
-    return report.get("fingerprint") == store.attrs["fingerprint"] and not any(others)
 
 
 def write_files(folder: str, files: dict[str, bytes], *, private: bool) -> None:
