@@ -45,23 +45,27 @@ def network_input(region: Region, window: Window) -> np.ndarray:
     return cv2.transform(crop.astype(np.float32), np.column_stack([np.eye(3) * gain, -gain * mean]))
 
 
+def regressor_network(weights: Weights, layers: tuple[tuple[int, int], ...]) -> Network:
+    """Convolutions and two dense layers, as `training.profile_training.Regressor` exports them."""
+
+    def constant(name: str) -> openvino.Node:
+        return ops.constant(weights[name].astype(np.float32))
+
+    image = ops.parameter([1, INPUT_SIZE, INPUT_SIZE, 3], np.float32)
+    signal = ops.transpose(image, np.array([0, 3, 1, 2]))
+    for index, (_, stride) in enumerate(layers):
+        filtered = ops.convolution(signal, constant(f"conv{index}"), [stride] * 2, [1, 1], [1, 1], [1, 1])
+        filtered = ops.add(filtered, constant(f"conv{index}_bias"))
+        signal = ops.relu(ops.add(filtered, signal) if stride == 1 else filtered)
+    signal = ops.reshape(signal, np.array([1, -1]), False)
+    signal = ops.relu(ops.add(ops.matmul(signal, constant("hidden"), False, True), constant("hidden_bias")))
+    signal = ops.add(ops.matmul(signal, constant("output"), False, True), constant("output_bias"))
+    return Network(openvino.Model([signal], [image]))
+
+
 class ProfileNet:
     def __init__(self, weights: Weights) -> None:
-        def constant(name: str) -> openvino.Node:
-            return ops.constant(weights[name].astype(np.float32))
-
-        image = ops.parameter([1, INPUT_SIZE, INPUT_SIZE, 3], np.float32)
-        signal = ops.transpose(image, np.array([0, 3, 1, 2]))
-        for index, (_, stride) in enumerate(LAYERS):
-            filtered = ops.convolution(signal, constant(f"conv{index}"), [stride] * 2, [1, 1], [1, 1], [1, 1])
-            filtered = ops.add(filtered, constant(f"conv{index}_bias"))
-            signal = ops.relu(ops.add(filtered, signal) if stride == 1 else filtered)
-        signal = ops.reshape(signal, np.array([1, -1]), False)
-        signal = ops.relu(
-            ops.add(ops.matmul(signal, constant("hidden"), False, True), constant("hidden_bias"))
-        )
-        signal = ops.add(ops.matmul(signal, constant("output"), False, True), constant("output_bias"))
-        self._network = Network(openvino.Model([signal], [image]))
+        self._network = regressor_network(weights, LAYERS)
 
     def __call__(self, region: Region, window: Window) -> Estimate:
         output = self._network(network_input(region, window))[0].astype(float)

@@ -24,23 +24,29 @@ Mixture = Sequence[tuple[float, Sequence[Sample]]]
 
 
 class Regressor(nn.Module):
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        layers: tuple[tuple[int, int], ...] = layout.LAYERS,
+        hidden: int = _HIDDEN,
+        outputs: int = layout.OUTPUTS,
+    ) -> None:
         super().__init__()
-        widths = [3, *(width for width, _ in layout.LAYERS)]
+        self.layers = layers
+        widths = [3, *(width for width, _ in layers)]
         self.convolutions = nn.ModuleList(
             nn.Conv2d(before, after, 3, stride, 1, bias=False)
-            for before, (after, stride) in zip(widths, layout.LAYERS, strict=False)
+            for before, (after, stride) in zip(widths, layers, strict=False)
         )
         self.norms = nn.ModuleList(nn.BatchNorm2d(width) for width in widths[1:])
-        self.hidden = nn.Linear(widths[-1] * 16, _HIDDEN, bias=False)
-        self.hidden_norm = nn.BatchNorm1d(_HIDDEN)
-        self.output = nn.Linear(_HIDDEN, layout.OUTPUTS)
+        self.hidden = nn.Linear(widths[-1] * 16, hidden, bias=False)
+        self.hidden_norm = nn.BatchNorm1d(hidden)
+        self.output = nn.Linear(hidden, outputs)
         with torch.no_grad():
             self.output.weight *= 0.1
             self.output.bias.zero_()[[1, 5]] = 1
 
     def forward(self, signal: Tensor) -> Tensor:
-        for convolution, norm, (_, stride) in zip(self.convolutions, self.norms, layout.LAYERS, strict=True):
+        for convolution, norm, (_, stride) in zip(self.convolutions, self.norms, self.layers, strict=True):
             filtered = norm(convolution(signal))
             signal = functional.relu(filtered + signal if stride == 1 else filtered, inplace=True)
         return self.output(functional.relu(self.hidden_norm(self.hidden(signal.flatten(1)))))
