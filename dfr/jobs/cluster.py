@@ -163,6 +163,9 @@ def connect(scheduler: str | None, client: Client | None, size: int, needs: Sequ
     with ExitStack() as stack:
         # Dask would keep each connection's last thousand messages, tasks and all.
         stack.enter_context(dask.config.set({"distributed.admin.low-level-log-length": 0}))
+        for logger in map(logging.getLogger, ("distributed.batched", "distributed.client")):
+            logger.addFilter(_is_news)
+            stack.callback(logger.removeFilter, _is_news)
         if scheduler:
             client = stack.enter_context(_client_of(scheduler))
         if client:
@@ -186,13 +189,12 @@ def _explaining_loss(client: Client) -> Iterator[None]:
     except Exception as error:
         if client.status == "running" and not isinstance(error, CancelledError | CommClosedError):
             raise
-        logging.getLogger("distributed.client").addFilter(_is_news)
         raise DfrError(f"The scheduler {address} has stopped or cannot be reached. {_RESUME}") from error
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """A client that is closed while it tries to reconnect logs that as a traceback."""
-    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))
+    """Dask logs tracebacks for a lost scheduler, which `_explaining_loss` reports in a sentence."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError | CommClosedError))
 
 
 def _client_of(scheduler: str) -> Client:
