@@ -16,7 +16,9 @@ from PIL import Image
 import dfr
 from dfr.datasets.sources import read_source
 from dfr.jobs.match_plan import read_signatures
-from dfr.jobs.search import name_faces, score_store
+from dfr.jobs.search import Gallery, score_store
+from dfr.jobs.strangers import conditions_of, store_bounds
+from dfr.matching.verdicts import Conditions
 from dfr.status import Status
 from dfr.store.reading import Store
 
@@ -69,10 +71,12 @@ def report_names(store: Store, table: pd.DataFrame) -> None:
     clean = table[(table["fault"] == "") & (table["subject"] == table["truth"]) & (store.status == Status.OK)]
     enrolled = clean[clean["truth"].isin(clean["truth"].unique()[::2])].groupby("truth").head(5)
     probes, rows = clean.drop(enrolled.index), enrolled.index.to_numpy()
-    faces, scoring = read_signatures(store, probes.index.to_numpy()), store.scoring
+    faces = read_signatures(store, probes.index.to_numpy())
+    seen = list(map(Conditions, *conditions_of(store, probes.index.to_numpy())))
     scores, known = score_store(store, rows, faces), probes["truth"].isin(enrolled["truth"]).to_numpy()
-    for fusion in ("mean", "max") if scoring.threshold is not None else ():
-        answers = name_faces(store, rows, faces, scores, fusion, scoring.threshold, scoring.false_match_rate)
+    gallery = Gallery(store, rows, store_bounds(store, rows))
+    for fusion in ("mean", "max"):
+        answers = [gallery.name(faces[[n]], seen[n], scores[n], fusion) for n in range(len(faces))]
         names = np.array([answer.name or "" for answer in answers])
         right, wrong = names[known] == probes["truth"][known], names[~known] != ""
         print(f"Search by {fusion}: {right.mean():.1%} of {len(right)} named rightly; ", end="")

@@ -7,8 +7,8 @@ import pandas as pd
 
 from dfr.curation.copies import Copies
 from dfr.curation.findings import find_label_errors, find_same_people, weigh_support
-from dfr.jobs.match_plan import sample_scores
-from dfr.matching.chance import Chance
+from dfr.jobs.strangers import sample_of
+from dfr.matching.chance import pose_pair
 from dfr.store.matches import Result
 from dfr.store.reading import Store
 from dfr.words import count
@@ -18,7 +18,10 @@ _TABLE = ("path", "subject", "content_hash", "yaw", "face_size", "sharpness")
 
 @dataclass(frozen=True, repr=False)
 class Audit:
-    """`image` and `other_image` are rows of the store. `evidence` is in spreads of the non-mated scores."""
+    """`image` and `other_image` are rows of the store.
+
+    `evidence` is in spreads of the scores of the store's strangers at the same poses.
+    """
 
     duplicates: pd.DataFrame
     label_errors: pd.DataFrame
@@ -41,14 +44,16 @@ def audit_store(store: Store, matches: Result) -> tuple[Audit, pd.DataFrame]:
     neighbour = np.where(index >= 0, np.searchsorted(rows, index), -1)
     table = store.table(_TABLE, rows).reset_index()
     subject, names = pd.factorize(table["subject"].where(table["subject"] != ""))
-    chance = Chance.of(sample_scores(store, rows)[0])
+    centres, spreads = sample_of(store, rows).chance_by_pose()
+    yaw = table["yaw"].to_numpy()
+    poses = pose_pair(yaw[:, None], yaw[neighbour])
 
-    copies = Copies(store, table, chance)
+    copies = Copies(store, table, centres)
     groups = copies.groups(score, neighbour)
 
     # An image without a face has no say, and does not count among its person's images.
     voters = np.where(np.isnan(copies.own_score), -1, subject)
-    support = weigh_support(score, neighbour, voters, groups, chance)
+    support = weigh_support((score - centres[poses]) / spreads[poses], neighbour, voters, groups)
     same_people = find_same_people(support, voters)
     label_errors = find_label_errors(support, voters, same_people)
 

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from dfr.jobs.match_plan import block_faces, read_signatures
 from dfr.matching.blocks import spans
-from dfr.matching.chance import Chance
+from dfr.matching.chance import pose_pair
 from dfr.matching.tiles import score_pairs
 from dfr.store.reading import Store
 
@@ -22,8 +22,9 @@ _LISTED = ["group", "keep", "likeness", "path", "subject", "face_size", "sharpne
 class Copies:
     """Among the images of `table`, which are numbered from 0 and whose column `image` is the store's row."""
 
-    def __init__(self, store: Store, table: pd.DataFrame, chance: Chance) -> None:
-        self._store, self._table, self._centre = store, table, chance.centre
+    def __init__(self, store: Store, table: pd.DataFrame, centres: np.ndarray) -> None:
+        """`centres` are the strangers' median scores for each `pose_pair`."""
+        self._store, self._table, self._centres = store, table, centres
         self._rows = table["image"].to_numpy()
         embedding = all(part.patches == 1 for part in store.scoring.parts)
         self._least_likeness = EMBEDDING_LIKENESS if embedding else PATCH_LIKENESS
@@ -63,10 +64,10 @@ class Copies:
         return table.assign(group=pd.factorize(table["group"])[0] + 1)[_LISTED].reset_index(drop=True)
 
     def _likeness(self, scores: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        yaw = self._table["yaw"].to_numpy()
+        centre = self._centres[pose_pair(yaw[first], yaw[second])]
         with np.errstate(divide="ignore", invalid="ignore"):
-            return (scores - self._centre) / (
-                (self.own_score[first] + self.own_score[second]) / 2 - self._centre
-            )
+            return (scores - centre) / ((self.own_score[first] + self.own_score[second]) / 2 - centre)
 
     def _scores(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         scores = np.empty(len(first), np.float32)

@@ -1,7 +1,7 @@
 """What each image's nearest neighbours say about a dataset's labels.
 
-Subjects are codes from 0, and -1 for none. Evidence is in spreads of the non-mated scores, so the same
-limits serve every pipeline.
+Subjects are codes from 0, and -1 for none. Evidence is in spreads of the strangers' scores at the same poses,
+so the same limits serve every pipeline and pose.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dfr.matching.blocks import spans
-from dfr.matching.chance import WRONG_NAME_RATE, Chance, deviations
+from dfr.matching.chance import WRONG_NAME_RATE, deviations
 
 VOTERS = 3  # a person's support is the mean of this many of their best scores
 CLEAR_MARGIN = 3.0  # from here on, relabelling is proposed
@@ -28,16 +28,16 @@ class Support(NamedTuple):
 
 
 def weigh_support(
-    score: np.ndarray, neighbour: np.ndarray, subject: np.ndarray, copies: np.ndarray, chance: Chance
+    evidence: np.ndarray, neighbour: np.ndarray, subject: np.ndarray, copies: np.ndarray
 ) -> Support:
     """From (images, k) neighbours. An image's own copies are no evidence of who it shows."""
     table = pd.DataFrame({"subject": subject, "copies": copies})
     photos = table.groupby("subject")["copies"].transform("nunique").to_numpy()
     found = []
-    for rows in spans(len(score), 20_000):
-        others = neighbour[rows]
-        scores = (score[rows] - chance.centre) / chance.spread
-        # Whoever is not listed scores at most the last neighbour; with room to spare, not at all.
+    for rows in spans(len(evidence), 20_000):
+        order = np.argsort(-evidence[rows], axis=1, kind="stable")
+        others, scores = (np.take_along_axis(each[rows], order, axis=1) for each in (neighbour, evidence))
+        # Whoever is not listed counts as the last neighbour; with room to spare, not at all.
         floor = np.nan_to_num(scores[:, -1:]).clip(0)
         person = np.where((others >= 0) & (copies[others] != copies[rows, None]), subject[others], -1)
         same = (person[:, :, None] == person[:, None, :]) & (person >= 0)[:, None, :]

@@ -3,17 +3,20 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from dfr.jobs.match_plan import block_faces, read_signatures
 from dfr.jobs.pool import cores, open_pool
+from dfr.jobs.strangers import conditions_of, people_of
 from dfr.matching import single_pass
 from dfr.matching.blocks import BlockPair, spans
 from dfr.matching.chance import naming_threshold
+from dfr.matching.collection import MARGIN
 from dfr.matching.people import Fusion, best_by_person, score_people
 from dfr.matching.tiles import Signatures
+from dfr.matching.verdicts import Basis, Bounds, Conditions, kind_of_pair
 from dfr.progress import progress
 from dfr.store.reading import Store
+from dfr.words import printable
 
 MOST_THREADS = 4  # more would only wait for the disk, each holding a block
 SHORTLIST = 20  # people, by their best image, whose mean signatures are made
@@ -27,6 +30,18 @@ class Answer(NamedTuple):
     nearest: str | None
     score: float
     threshold: float | None
+
+    @property
+    def explanation(self) -> str:
+        if self.nearest is None:
+            return "No enrolled face can be compared with it."
+        scored = f"The nearest person, {printable(self.nearest)}, scores {self.score:.3f}"
+        if self.threshold is None:
+            return f"{scored}, but there is no threshold for photos like these."
+        return f"{scored}, and a name needs {self.threshold:.3f}."
+
+    def __str__(self) -> str:
+        return f"{printable(self.name or 'unknown')}. {self.explanation}"
 
 
 def score_store(store: Store, rows: np.ndarray, faces: Signatures) -> np.ndarray:
@@ -55,43 +70,67 @@ def best_places(scores: np.ndarray, count: int) -> np.ndarray:
     return places[np.argsort(-scores[places], kind="stable")[:count]]
 
 
-def name_faces(
-    store: Store,
-    rows: np.ndarray,
-    faces: Signatures,
-    scores: np.ndarray,
-    fusion: Fusion,
-    threshold: float | None,
-    false_match_rate: float | None,
-) -> list[Answer]:
-    """An answer for each face, or none at all if the rows have no subjects."""
-    subjects = store.read("subject", rows)
-    subjects[subjects == ""] = None
-    people, names = pd.factorize(subjects)
-    if not len(names):
-        return []
-    # Images count rather than people, also for the mean: strangers score higher against an average face.
-    comparisons = int(np.count_nonzero(people >= 0))
-    answers = []
-    for face in range(len(faces)):
-        by_person = best_by_person(scores[[face]], people)[0]
+class Gallery:
+    """Some rows of a store, and the bounds by which a face's scores with them are judged."""
+
+    def __init__(self, store: Store, rows: np.ndarray, bounds: Bounds) -> None:
+        self._store, self._rows, self._bounds = store, rows, bounds
+        self._conditions = conditions_of(store, rows)
+        self._people, self._names = people_of(store, rows)
+
+    def name(self, face: Signatures, seen: Conditions, scores: np.ndarray, fusion: Fusion) -> Answer | None:
+        """Who one face is, from its `scores` with the rows. None if those have no subjects."""
+        if not len(self._names):
+            return None
+        by_person = best_by_person(scores[None], self._people)[0]
         listed = best_places(by_person, SHORTLIST)
         if not len(listed):
-            answers.append(Answer(None, None, float("nan"), threshold))
-            continue
-        fused = by_person[listed]
-        if fusion == "mean":
-            places = [np.flatnonzero(people == person)[:MOST_ENROLLED] for person in listed]
-            codes = np.repeat(np.arange(len(listed)), [len(own) for own in places])
-            enrolled = read_signatures(store, rows[np.concatenate(places)])
-            fused = score_people(store.scoring, faces[[face]], enrolled, codes)[0]
+            return Answer(None, None, float("nan"), None)
+        fused = self._against_means(face, listed) if fusion == "mean" else by_person[listed]
         best = np.nan_to_num(fused, nan=-np.inf).argmax()
-        needed = threshold
-        if threshold is not None and false_match_rate:
-            strangers = scores[face, (people >= 0) & (people != listed[best])]
-            needed = naming_threshold(threshold, false_match_rate, strangers, comparisons)
-        nearest, score = names[listed[best]], float(fused[best])
-        answers.append(
-            Answer(nearest if needed is not None and score >= needed else None, nearest, score, needed)
+        own, kinds = self._people == listed[best], kind_of_pair(seen, self._conditions)
+        kind = kinds[own][np.nanargmax(scores[own])]
+        # Images count rather than people, also for the mean: strangers score higher against an average face.
+        enrolled = self._people >= 0
+        needed = self._needed(kind, scores[enrolled & ~own & (kinds == kind)], int(enrolled.sum()))
+        nearest, score = self._names[listed[best]], float(fused[best])
+        return Answer(
+            nearest if score >= needed else None, nearest, score, needed if needed < np.inf else None
         )
-    return answers
+
+    def matches(
+        self, seen: Conditions, scores: np.ndarray, places: np.ndarray, answer: Answer | None
+    ) -> np.ndarray:
+        """True, False or None for one face's pairs with the rows at `places`.
+
+        They never contradict its `answer`. Only the named person's images are judged as single pairs: any
+        other is the best of many, and needs as high a score as a name does.
+        """
+        kinds = kind_of_pair(seen, self._conditions)
+        matches = self._bounds.matches(scores[places], kinds[places])
+        needed = np.full(len(self._bounds.same), np.inf)
+        named = np.zeros(len(places), bool)
+        if answer is None or answer.name is not None:
+            for kind in np.unique(kinds[places]):
+                strangers = scores[(kinds == kind) & (scores < self._bounds.same[kind])]
+                needed[kind] = self._needed(kind, strangers, len(scores))
+        if answer is not None:
+            named = np.isin(self._people[places], np.flatnonzero(self._names == answer.name))
+        matches[matches.astype(bool) & ~named & (scores[places] < needed[kinds[places]])] = None
+        return matches
+
+    def _against_means(self, face: Signatures, people: np.ndarray) -> np.ndarray:
+        places = [np.flatnonzero(self._people == person)[:MOST_ENROLLED] for person in people]
+        codes = np.repeat(np.arange(len(people)), [len(own) for own in places])
+        enrolled = read_signatures(self._store, self._rows[np.concatenate(places)])
+        return score_people(self._store.scoring, face, enrolled, codes)[0]
+
+    def _needed(self, kind: int, strangers: np.ndarray, comparisons: int) -> float:
+        """The score at which the best of many comparisons counts, which is at least that for one pair."""
+        pair, basis = float(self._bounds.same[kind]), self._bounds.basis[kind]
+        threshold, rate = self._store.scoring.threshold, self._store.scoring.false_match_rate
+        if basis == Basis.STORE and self._bounds.false_match_rate:
+            threshold, rate = pair, self._bounds.false_match_rate / MARGIN
+        if basis == Basis.CHOSEN or threshold is None or rate is None:
+            return pair
+        return max(pair, naming_threshold(threshold, rate, strangers, comparisons))

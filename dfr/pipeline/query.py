@@ -1,14 +1,12 @@
-"""The faces of a single photo that a user asks about, and how to describe a decision about them."""
+"""The faces of a single photo that a user asks about."""
 
 import os
 from dataclasses import dataclass
 
-import numpy as np
-
 from dfr import locations
-from dfr.errors import DfrError, UsageError
+from dfr.errors import DfrError
 from dfr.faces.decode import Photo
-from dfr.matching.scoring import Scoring
+from dfr.matching.verdicts import Conditions
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.face import Face
 from dfr.status import ImageError, Status
@@ -25,40 +23,18 @@ class FaceUsed:
     faces_found: int
     box: tuple[int, ...]
     yaw: float
+    quality: float
+
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(self.yaw, self.quality)
 
     def __str__(self) -> str:
         left, top, right, bottom = self.box
         which = "the only face" if self.faces_found == 1 else f"one of {self.faces_found} faces"
         place = f"x {left} to {right}, y {top} to {bottom}"
-        return f"{printable(self.photo)}: {which}, at {place}, yaw {round(self.yaw)}°"
-
-
-@dataclass(frozen=True)
-class Threshold:
-    """Scores from `value` up match. A user's own has no known false match rate."""
-
-    value: float | None
-    false_match_rate: float | None
-    estimated: bool = False  # on rendered faces
-
-    @classmethod
-    def of(cls, scoring: Scoring, chosen: float | None, estimated: bool) -> "Threshold":
-        if chosen is None:
-            return cls(
-                scoring.threshold, scoring.false_match_rate, estimated and scoring.threshold is not None
-            )
-        if not np.isfinite(chosen):
-            raise UsageError(f"The threshold must be a number, not {chosen}.")
-        return cls(chosen, None)
-
-    def accepts(self, score: float) -> bool | None:
-        return None if self.value is None else bool(score >= self.value)
-
-    def __str__(self) -> str:
-        if self.value is None:
-            return "no threshold: calibrate one with `dfr fit`, or give --threshold"
-        rate = f" for a false match rate of {100 * self.false_match_rate:g}%" if self.false_match_rate else ""
-        return f"threshold {self.value:.3f}{rate}" + ", estimated on rendered faces" * self.estimated
+        seen = f"yaw {round(self.yaw)}°, quality {self.quality:.2f}"
+        return f"{printable(self.photo)}: {which}, at {place}, {seen}"
 
 
 def find_faces(
@@ -78,12 +54,9 @@ def find_faces(
     except ImageError as error:
         raise DfrError(f"Cannot use {name} ({error}).") from error
     faces.sort(key=lambda face: face.box[0])
-    return [
-        (
-            face,
-            FaceUsed(
-                name, int(face.face_count), tuple(round(float(side)) for side in face.box), float(face.yaw)
-            ),
-        )
-        for face in faces
-    ]
+    return [(face, _used(name, face)) for face in faces]
+
+
+def _used(photo: str, face: Face) -> FaceUsed:
+    box = tuple(round(float(side)) for side in face.box)
+    return FaceUsed(photo, int(face.face_count), box, float(face.yaw), float(face.quality))

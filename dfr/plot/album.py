@@ -1,7 +1,8 @@
 """The photos behind a store's rows, read and drawn on demand."""
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ import pandas as pd
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation.runs import Run
 from dfr.faces.decode import Photo
+from dfr.jobs.strangers import store_bounds
 from dfr.matching.tiles import explain_pair, score_pairs
+from dfr.matching.verdicts import Bounds, Conditions, Verdict
 from dfr.pipeline.loading import Pipeline
 from dfr.plot import cards
 from dfr.plot.cards import Html
@@ -35,6 +38,7 @@ class Album:
     def __init__(self, store: Store, pipeline: Callable[[], Pipeline]) -> None:
         self.store, self._pipeline = store, pipeline
         self._thumbnail = lru_cache(256)(self._read_thumbnail)
+        self._bounds = cache(self._read_bounds)
 
     def facts(self, rows: Iterable[int], names: Iterable[str] = ("path", "subject", "yaw")) -> pd.DataFrame:
         """Some columns of some rows, with the status as a word."""
@@ -94,8 +98,14 @@ class Album:
             face.absent.append(str(error))
         return face
 
-    def pair(self, probe: int, reference: int) -> PairDetails:
-        """Two images' score, and what each patch contributes to it."""
+    def pair(
+        self, probe: int, reference: int, *, threshold: float | None = None, regions: bool = False
+    ) -> PairDetails:
+        """Two images' score and verdict, and what each patch contributes.
+
+        The store's own strangers set the thresholds, unless you give one. A pipeline that describes a face as
+        a whole has no patches: with `regions`, each region is covered in turn to see what the score loses.
+        """
         from dfr.pipeline.views import patch_map
 
         faces, scoring = (self.face(probe), self.face(reference)), self.store.scoring
@@ -104,13 +114,55 @@ class Album:
             name: pd.DataFrame(s._asdict()) for name, s in explain_pair(scoring, both[:1], both[1:]).items()
         }
         absent, maps = list(dict.fromkeys(faces[0].absent + faces[1].absent)), {}
-        if all(part.patches == 1 for part in scoring.parts):
-            absent.append("This pipeline describes the face as a whole, so it has no patches to draw.")
-        elif all(face.view for face in faces):
-            maps = {name: patch_map(self._pipeline(), name, _TEXTURE) for name in parts}
         score = float(score_pairs(scoring, both[:1], both[1:])[0])
+        whole = all(part.patches == 1 for part in scoring.parts)
+        if not whole and all(face.view for face in faces):
+            maps = {name: patch_map(self._pipeline(), name, _TEXTURE) for name in parts}
+        elif whole and regions and all(face.flat for face in faces):
+            parts, maps = self._regions(faces)
+        elif whole:
+            absent.append("This pipeline describes the face as a whole, so it has no patches to draw.")
         patches = pd.concat(parts, names=["part", "patch"]).reset_index()
-        return PairDetails(*faces, score, scoring.threshold, patches, maps, absent)
+        return PairDetails(
+            *faces, score, self._verdict(score, faces, threshold), patches, maps, absent, whole
+        )
+
+    def score(self, probe: int, reference: int) -> float:
+        self.facts([probe, reference], ())  # refuses a row that is not there
+        both = Run("", self.store).signatures(np.array([probe, reference]))
+        return float(score_pairs(self.store.scoring, both[:1], both[1:])[0])
+
+    def _verdict(self, score: float, faces: Sequence[FaceDetails], threshold: float | None) -> Verdict:
+        bounds = self._bounds() if threshold is None else Bounds.chosen(threshold)
+        verdict = bounds.judge(
+            score, *(Conditions(face.facts["yaw"], face.facts["quality"]) for face in faces)
+        )
+        if any(face.facts["status"] != "ok" for face in faces):
+            return replace(verdict, reason="An image has no face to compare.", remedy="Choose another.")
+        return verdict
+
+    def _read_bounds(self) -> Bounds:
+        try:
+            pipeline = self._pipeline()
+        except DfrError:  # imported vectors, or a pipeline that has moved
+            pipeline = None
+        return store_bounds(self.store, pipeline=pipeline)
+
+    def _regions(self, faces: Sequence[FaceDetails]) -> tuple[dict[str, pd.DataFrame], dict[str, np.ndarray]]:
+        from dfr.geometry.camera import Camera
+        from dfr.geometry.shape_model import Fit
+        from dfr.pipeline.extractor import Extractor
+        from dfr.pipeline.regions import REGIONS, region_losses
+
+        rows = [face.row for face in faces]
+        cameras, shapes = (
+            self.store.read(name, rows) for name in ("camera_parameters", "shape_coefficients")
+        )
+        crops = [face.flat for face in faces if face.flat]
+        fits = map(Fit, map(Camera.from_vector, cameras), shapes)
+        losses = region_losses(Extractor(self._pipeline()), list(zip(crops, fits, strict=True)))
+        table = pd.DataFrame({"similarity": np.nan, "weight": 1.0, "contribution": losses})
+        return {"regions": table}, {"regions": REGIONS.index(*crops[0].visibility.shape)}
 
     def crop(self, photo: bytes, box: Iterable[float]) -> np.ndarray:
         """A face of a photo that is not in the store."""

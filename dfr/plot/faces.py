@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from dfr.faces.decode import Photo
+from dfr.matching.verdicts import Verdict
 from dfr.plot import cards
 from dfr.plot.style import figure
 
@@ -20,9 +21,8 @@ if TYPE_CHECKING:
 _MARGIN = 1.55
 _BLANK = (230, 234, 238)
 _ADDS, _TAKES, _HIDDEN = np.array([[0, 114, 178], [213, 94, 0], [40, 44, 50]])
-LEGEND = (
-    "Blue patches add to the score and orange ones take from it. Dark ones are not visible in both faces."
-)
+LEGEND = "Blue patches add to the score and orange ones take from it. Dark ones were not compared."
+_REGIONS_LEGEND = "Covering a blue region lowers the score, and covering an orange one raises it."
 
 
 class Crop(NamedTuple):
@@ -115,15 +115,28 @@ class PairDetails:
     """`patches` has each `part` and `patch` with its `similarity`, `weight` and `contribution`.
 
     The contributions sum to the score before its calibration by pose. `maps` numbers each texel's patch.
+    If the pipeline describes the face as a `whole`, any patches drawn are regions, whose contribution is what
+    the score loses when they are covered.
     """
 
     probe: FaceDetails
     reference: FaceDetails
     score: float
-    threshold: float | None
+    verdict: Verdict
     patches: pd.DataFrame
     maps: dict[str, np.ndarray]
     absent: list[str]
+    whole: bool
+
+    @property
+    def threshold(self) -> float | None:
+        return self.verdict.threshold
+
+    @property
+    def seen_in_both(self) -> float | None:
+        """The share of the face's surface that both photos show, if both could be lifted."""
+        ours, theirs = self.probe.view, self.reference.view
+        return float(np.mean(ours.mask & theirs.mask)) if ours and theirs else None
 
     def pictures(self, part: str | None = None) -> dict[str, np.ndarray]:
         """Both photos and their textures or crops, tinted by the contributions of one part or of all."""
@@ -162,16 +175,16 @@ class PairDetails:
         shown = cards.row(
             cards.picture(pixels, title, lines.get(title, ()), 280) for title, pixels in pictures.items()
         )
-        return cards.Html(
-            "".join([*map(cards.notice, self.absent), shown, cards.paragraph(LEGEND) * bool(self.maps)])
-        )
+        legend = cards.paragraph(_REGIONS_LEGEND if self.whole else LEGEND) * bool(self.maps)
+        return cards.Html("".join([*map(cards.notice, self.absent), shown, legend]))
 
     def _repr_html_(self) -> str:
         return cards.paragraph(repr(self)) + self.as_html()
 
     def __repr__(self) -> str:
         score = "no score" if np.isnan(self.score) else f"score {self.score:.3f}"
-        return f"{self.probe.facts['path']} against {self.reference.facts['path']}: {score}"
+        paths = " against ".join(face.facts["path"] for face in (self.probe, self.reference))
+        return f"{paths}: {score}, {self.verdict.words.lower()}"
 
 
 def caption(facts: Any, angles: tuple[str, ...] = ("yaw",)) -> list[str]:

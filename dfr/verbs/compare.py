@@ -5,47 +5,70 @@ from dataclasses import dataclass
 from typing import Any
 
 from dfr.matching.tiles import Signatures, score_pairs
+from dfr.matching.verdicts import Bounds, Verdict
+from dfr.pipeline.bounds import pipeline_bounds
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.loading import load_pipeline
-from dfr.pipeline.query import FaceUsed, PhotoInput, Threshold, find_faces
+from dfr.pipeline.loading import Pipeline, load_pipeline
+from dfr.pipeline.query import FaceUsed, PhotoInput, find_faces
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
-    """`score` is NaN if the faces show nothing in common, and `match` None if there is no threshold."""
+class Comparison(Verdict):
+    """A verdict with its `score`, which is NaN if the faces show nothing in common."""
 
     score: float
-    threshold: float | None
-    false_match_rate: float | None
-    match: bool | None
     pipeline: str
     faces: tuple[FaceUsed, FaceUsed]
-    threshold_estimated: bool = False
+    threshold_estimated: bool
 
     def __repr__(self) -> str:
-        verdict = {True: "Match", False: "No match", None: "Undecided"}[self.match]
-        score = (
-            "no part of the face is visible in both" if math.isnan(self.score) else f"score {self.score:.3f}"
-        )
-        cutoff = Threshold(self.threshold, self.false_match_rate, self.threshold_estimated)
-        decision = f"{verdict}: {score}; {cutoff} ({self.pipeline})"
-        return "\n  ".join([decision, *map(str, self.faces)])
+        score = "no score" if math.isnan(self.score) else f"score {self.score:.3f}"
+        lines = [self.reason, self.remedy, self.rule, *map(str, self.faces)]
+        return "\n  ".join([f"{self.words}: {score} ({self.pipeline})", *filter(None, lines)])
 
 
 def compare(
     first: PhotoInput,
     second: PhotoInput,
     *,
-    pipeline: Any = "default",
+    pipeline: Any = None,
     model: str | None = None,
     threshold: float | None = None,
+    run: Any = None,
 ) -> Comparison:
-    """Score the subjects of two photos, given as paths or bytes. `first` is the probe."""
-    loaded = load_pipeline(pipeline, model=model)
-    cutoff = Threshold.of(loaded.scoring, threshold, loaded.is_estimated)
+    """Say whether two photos, given as paths or bytes, show one person. `first` is the probe.
+
+    `match` is True, False, or None for undecided, which comes with a `remedy`. Two photos alone are judged by
+    cautious thresholds that hold for every kind of photo measured. With a `run` or store of similar photos,
+    its own strangers set the thresholds and its pipeline reads the photos. Otherwise the pipeline is
+    "default". Your own `threshold` decides in place of either.
+    """
+    chosen = None if threshold is None else Bounds.chosen(threshold)
+    if run is None:
+        loaded = load_pipeline("default" if pipeline is None else pipeline, model=model)
+        bounds = chosen or pipeline_bounds(loaded)
+    else:
+        loaded, bounds = _borrowed(run, pipeline, model, chosen)
     extractor = Extractor(loaded)
     faces, used = zip(*(find_faces(extractor, photo)[0] for photo in (first, second)), strict=True)
     signatures = Signatures.of_faces(faces)
     score = float(score_pairs(loaded.scoring, signatures[:1], signatures[1:])[0])
-    decision = cutoff.value, cutoff.false_match_rate, cutoff.accepts(score)
-    return Comparison(score, *decision, loaded.name, (used[0], used[1]), cutoff.estimated)
+    verdict = bounds.judge(score, used[0].conditions, used[1].conditions)
+    return Comparison(
+        **vars(verdict),
+        score=score,
+        pipeline=loaded.name,
+        faces=(used[0], used[1]),
+        threshold_estimated=verdict.basis == "estimated",
+    )
+
+
+def _borrowed(run: Any, pipeline: Any, model: str | None, chosen: Bounds | None) -> tuple[Pipeline, Bounds]:
+    # Two photos alone do without these, which are slow to import.
+    from dfr.jobs.store_pipeline import pipeline_of
+    from dfr.jobs.strangers import store_bounds
+    from dfr.store.reading import Store
+
+    store = Store.of(run)
+    loaded = pipeline_of(store, pipeline, model)
+    return loaded, chosen or store_bounds(store, pipeline=loaded)

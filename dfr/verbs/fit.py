@@ -14,13 +14,19 @@ from dfr.datasets.photos import locate, shard_of
 from dfr.datasets.sources import Source, read_source
 from dfr.errors import DfrError, UsageError
 from dfr.jobs.pool import Pool, check_options, open_pool
+from dfr.matching.collection import Collection
+from dfr.matching.scoring import Scoring
+from dfr.matching.tiles import Signatures, score_tile
+from dfr.matching.verdicts import GOOD_FRONTAL, Basis, Bounds, Conditions
+from dfr.pipeline.bounds import calibrated_bounds, save_bounds
 from dfr.pipeline.calibration import non_mated_scores
+from dfr.pipeline.extractor import Extractor
+from dfr.pipeline.face import Face
 from dfr.pipeline.loading import TRAINED_ON, Pipeline, load_pipeline
-from dfr.pipeline.query import Threshold
 from dfr.store.output import claim_empty_folder, contents
 from dfr.training import sampling
 from dfr.training.examples import Examples
-from dfr.training.fitting import fit_stages, signatures_of, with_decision
+from dfr.training.fitting import fit_stages, with_decision
 from dfr.training.needs import Needs
 from dfr.training.saving import having_seen, save_pipeline
 from dfr.words import count
@@ -33,15 +39,20 @@ _FEW_PEOPLE = 20
 
 @dataclass(frozen=True, repr=False)
 class Fitted:
-    """The folder that `fit` wrote. It serves wherever a pipeline is named."""
+    """The folder that `fit` wrote. It serves wherever a pipeline is named.
+
+    `threshold` is the score that `false_match_rate` of all the strangers reached. Verdicts use a stricter one
+    for each pair of poses, which is `frontal_threshold` for good frontal photos.
+    """
 
     path: Path
     stages: list[str]
     faces: int
-    threshold: float | None
-    false_match_rate: float | None
+    threshold: float
+    false_match_rate: float
     threshold_faces: int
     threshold_people: int
+    frontal_threshold: float | None
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -49,9 +60,12 @@ class Fitted:
     def __repr__(self) -> str:
         lines = [f"Fitted {', '.join(self.stages)} on {count(self.faces, 'face')}."] * bool(self.stages)
         lines.append(
-            f"Set the {Threshold(self.threshold, self.false_match_rate)}, on {self.threshold_faces:,} faces "
+            f"Set the threshold {self.threshold:.3f} for a false match rate of "
+            f"{100 * self.false_match_rate:g}%, on {self.threshold_faces:,} faces "
             f"of {self.threshold_people:,} {'other ' * bool(self.stages)}people."
         )
+        if (frontal := self.frontal_threshold) is not None:
+            lines.append(f"Verdicts have one for each pose, with a margin: {frontal:.3f} for frontal faces.")
         return "\n".join([*lines, f"Use it with --pipeline {self.path}"])
 
 
@@ -118,15 +132,29 @@ def fit(
             )
             loaded = _record(loaded, listed, images[~left_out], "fit", needs.repeats > 0)
         unseen = examples.select(np.flatnonzero(left_out))
-        faces = signatures_of(loaded, unseen.faces, pool)
-    loaded = with_decision(loaded, *non_mated_scores(loaded.scoring, faces, unseen.people))
+        faces = unseen.each(loaded, Extractor.face)
+    signatures = Signatures.of_faces(faces)
+    loaded = with_decision(loaded, *non_mated_scores(loaded.scoring, signatures, unseen.people))
+    bounds = _own_bounds(loaded.scoring, faces, np.where(images.subject[left_out] != "", unseen.people, -1))
     loaded = _record(loaded, listed, images[left_out], "threshold", bool((images.subject != "").any()))
     people = len(np.unique(unseen.people))
     _warn_about_threshold(people, images[left_out])
     claim_empty_folder(str(folder))
     save_pipeline(loaded, folder)
-    decision = loaded.scoring.threshold, loaded.scoring.false_match_rate
-    return Fitted(folder, stages, int((~left_out).sum()), *decision, len(faces), people)
+    save_bounds(folder, "fitted", loaded.scoring, bounds)
+    decision = float(loaded.stored("decision")["threshold"]), loaded.spec.decision.false_match_rate
+    frontal = bounds.threshold_of(GOOD_FRONTAL)
+    return Fitted(folder, stages, int((~left_out).sum()), *decision, len(faces), people, frontal)
+
+
+def _own_bounds(scoring: Scoring, faces: list[Face], people: np.ndarray) -> Bounds:
+    """As a store of these faces would have. Poses and qualities that they lack get none."""
+    signatures = Signatures.of_faces(faces)
+    conditions = Conditions(signatures.yaw, np.array([face.quality for face in faces]))
+    scores = score_tile(scoring, signatures, signatures)
+    collection = Collection(scores, conditions, people, calibrated_bounds(scoring))
+    bounds = collection.bounds(scoring.false_match_rate, Basis.FITTED)
+    return replace(bounds, same=np.where(collection.has_kind, bounds.same, np.inf))
 
 
 def _new_folder(out: locations.Location) -> Path:

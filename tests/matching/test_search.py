@@ -9,10 +9,11 @@ from PIL import Image
 import dfr
 from dfr.errors import DfrError
 from dfr.jobs import match_plan
-from dfr.jobs.search import name_faces, score_store
+from dfr.jobs.search import Gallery, score_store
 from dfr.matching.chance import WRONG_NAME_RATE, naming_threshold
 from dfr.matching.people import score_people
 from dfr.matching.tiles import score_tile
+from dfr.matching.verdicts import Bounds, Conditions
 from dfr.store.reading import Store
 
 
@@ -27,19 +28,36 @@ def group_photo(rendered, tmp_path):
     return tmp_path / "group.png"
 
 
-def test_compare_gives_the_matchers_score_and_the_stores_threshold(rendered, rendered_run, tmp_path, cli):
+def test_compare_gives_the_matchers_score_and_a_verdict(rendered, rendered_run, tmp_path, cli):
     store = Store(rendered_run)
     scores = dfr.match(store, out=tmp_path / "dense", dense=True)["score"].values
     paths = [rendered.parent / path for path in store["path"]]
     same = json.loads(cli("compare", paths[1], paths[2], "--json").out)
     assert same["score"] == pytest.approx(scores[1, 2], abs=1e-4)
-    assert (same["match"], same["threshold"]) == (True, store.scoring.threshold)
+    assert (same["match"], same["basis"], same["remedy"]) == (True, "shipped", None)
+    assert same["different_below"] < store.scoring.threshold < same["threshold"]
     assert_allclose(same["faces"][1]["box"], store["box"][2], atol=0.51)
     other = dfr.compare(paths[2].read_bytes(), paths[7], threshold=same["score"])
     assert (other.match, other.false_match_rate) == (False, None)
+    printed = cli("compare", paths[1], paths[2]).out
+    assert printed.startswith("Same person") and "false match rate of 1% or less" in printed
+
+
+def test_look_alikes_are_undecided_and_get_a_remedy(rendered, cli):
+    """Rendered strangers score higher than many real people do with themselves."""
+    answer = json.loads(cli("compare", photo(rendered, 1), photo(rendered, 2), "--json").out)
+    assert answer["match"] is None and "--run" in answer["remedy"]
+
+
+def test_compare_borrows_the_thresholds_that_search_and_the_explorer_use(rendered, rendered_run, cli):
+    first, second = photo(rendered, 1), photo(rendered, 2)
+    borrowed = json.loads(cli("compare", first, second, "--run", rendered_run, "--json").out)
+    verdict = dfr.explore(rendered_run).pair(2, 7).verdict
+    assert {name: borrowed[name] for name in vars(verdict)} == vars(verdict)
+    assert dfr.search(rendered_run, first).threshold == verdict.threshold
     assert (
-        f"false match rate of {100 * store.scoring.false_match_rate:g}%"
-        in cli("compare", paths[1], paths[2]).out
+        "--upgrade"
+        in cli("compare", first, second, "--run", rendered_run, "--pipeline", "prfs-lbp", status=1).err
     )
 
 
@@ -72,7 +90,7 @@ def test_someone_who_is_not_enrolled_is_unknown(rendered, rendered_run):
         rendered_run, photo(rendered, 3), where="subject != 'synthetic-003'", threshold=known.answers[0].score
     )
     assert (stranger.answers[0].name, stranger.searched) == (None, 25)
-    assert "unknown (the nearest person" in str(stranger)
+    assert "unknown. The nearest person" in str(stranger)
 
 
 def test_strangers_stay_unknown_among_photos_that_all_look_alike(rendered, rendered_run):
@@ -82,8 +100,9 @@ def test_strangers_stay_unknown_among_photos_that_all_look_alike(rendered, rende
     strangers = [
         dfr.search(rendered_run, file, where=f"subject != '{name}'") for name, file in photos.items()
     ]
-    assert sum(found.answers[0].name is not None for found in strangers) <= 1
-    assert sum(found.answers[0].score >= found.threshold for found in strangers) >= 5
+    assert [found.answers[0].name for found in strangers] == [None] * 6
+    assert not any(found.matches["match"].any() for found in strangers)
+    assert sum(found.answers[0].score >= Store(rendered_run).scoring.threshold for found in strangers) >= 5
 
 
 @pytest.mark.parametrize("others", [[], [np.nan], [-9.0], [-9.0] * 20])
@@ -104,7 +123,8 @@ def test_a_search_in_blocks_agrees_with_scoring_everyone(tmp_path, monkeypatch, 
     faces, rows = random_signatures(COSINE, 3, people=[39, 5, 17]), np.arange(120)
     scores = score_store(store, rows, faces)
     assert_allclose(scores, score_tile(COSINE, faces, gallery), atol=1e-6)
-    answers = name_faces(store, rows, faces, scores, fusion, 0.1, None)
+    enrolled = Gallery(store, rows, Bounds.chosen(0.1))
+    answers = [enrolled.name(faces[[n]], Conditions(faces.yaw[n], 1), scores[n], fusion) for n in range(3)]
     assert [answer.name for answer in answers] == ["p39", "p5", "p17"]
     expected = np.nanmax(score_people(COSINE, faces, gallery, people, fusion), axis=1)
     assert_allclose([answer.score for answer in answers], expected, atol=1e-6)

@@ -42,6 +42,6 @@ def run(args: Namespace) -> None:
         }
         for number, face in enumerate(result.faces)
     ]
-    facts = ("searched", "threshold", "false_match_rate", "threshold_estimated")
+    facts = ("searched", "threshold", "false_match_rate", "basis", "threshold_estimated")
     summary = {name: getattr(result, name) for name in facts}
     options.print_json(summary | {"faces": faces})

@@ -1,0 +1,187 @@
+"""Set the shipped pipelines' bounds for verdicts, and test them on sets and people that they never saw."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from dfr_pipelines.own_models import default_of
+from dfr_pipelines.public_faces import PublicFaces
+from dfr_pipelines.verdict_sets import PhotoSet, VerdictSets
+
+from dfr.matching.chance import deviations
+from dfr.matching.scoring import Scoring
+from dfr.matching.tiles import Signatures, score_tile
+from dfr.matching.verdicts import GOOD, KINDS, MISSED_MATE_RATE, Basis, Bounds, Conditions, kind_of_pair
+from dfr.pipeline.bounds import save_bounds
+from dfr.pipeline.extractor import Extractor
+from dfr.pipeline.face import Face
+from dfr.pipeline.finder import refined
+from dfr.pipeline.loading import Pipeline, load_pipeline
+from dfr.pipeline.reading import pipeline_names
+from dfr.weights import SHIPPED
+
+OWN = ("default", "label-free", "sface")
+_FEWEST_PAIRS = 50  # of one kind in one set
+_RARER = 10  # "same" aims at a rate so many times lower than the one that it promises
+_EVERYONE = "everyone"
+_WITH_ONE_FRONTAL = [
+    0,
+    1,
+    2,
+    1,
+    1,
+    2,
+    2,
+    2,
+    2,
+]  # for each of POSE_PAIRS, its more turned face with a frontal one
+
+
+class Sample(NamedTuple):
+    """The pairs of one set, or of one group in it. `pairs` has `score`, `kind`, `mated` and `originals`."""
+
+    name: str
+    group: str
+    sources: frozenset[str]
+    pairs: pd.DataFrame
+
+
+def samples_of(photos: PhotoSet, faces: list[Face], scoring: Scoring) -> Iterator[Sample]:
+    signatures, table = Signatures.of_faces(faces), photos.table
+    first, second = np.triu_indices(len(faces), 1)
+    quality, original = np.array([face.quality for face in faces]), table.original.to_numpy(np.int8)
+    person, file = (table[column].factorize()[0] for column in ("person", "file"))
+    pairs = pd.DataFrame(
+        {
+            "score": score_tile(scoring, signatures, signatures)[first, second],
+            "kind": kind_of_pair(*(Conditions(signatures.yaw[end], quality[end]) for end in (first, second))),
+            "mated": person[first] == person[second],
+            "originals": original[first] + original[second],
+        }
+    )
+    counted = (file[first] != file[second]) & (pairs.originals < 2)
+    yield Sample(photos.name, _EVERYONE, photos.sources, pairs[counted])
+    for group in sorted(set(table.group) - {""}):
+        within = (table.group == group).to_numpy()
+        yield Sample(photos.name, group, photos.sources, pairs[counted & within[first] & within[second]])
+
+
+def worst_case(samples: list[Sample], rate: float) -> Bounds:
+    """Bounds that hold in every sample, with room for the kinds of photo that no sample shows."""
+    centres, thresholds = _quantiles(samples, [0.5, 1 - rate], mated=False)
+    typical_mates, lowest_mates = _quantiles(samples, [0.5, MISSED_MATE_RATE / 2], mated=True)
+    rarer = centres + (thresholds - centres) * deviations(rate / _RARER) / deviations(rate)
+    # An unseen set may lie beyond the worst one by as much as the sets differ among themselves.
+    same = np.fmax.reduce(rarer) + np.nan_to_num(np.ma.masked_invalid(thresholds).std(0, ddof=1).filled(0))
+
+    # No score speaks for two people if the strangers of some set hardly reach it.
+    different = np.minimum(np.fmin.reduce(lowest_mates), np.fmin.reduce(thresholds))
+    # Studios flatter turned faces. So the frontal bound also shrinks as far as any set's mates fall when one
+    # face turns, and a pair gets no higher bound for having its other face turned too.
+    gaps = (typical_mates - centres)[..., GOOD, GOOD]
+    kept = np.fmin.reduce(gaps / gaps[:, :1]).clip(0, 1)[_WITH_ONE_FRONTAL, None, None]
+    centre, frontal = np.fmin.reduce(centres)[0, GOOD, GOOD], _no_easier(different[:1], np.fmin)
+    shrunk = np.fmin(frontal, centre + (frontal - centre) * kept)
+    different = np.fmin.reduce([different, different[_WITH_ONE_FRONTAL], shrunk])
+
+    same = np.where(np.isnan(same), np.inf, _no_easier(same, np.fmax))
+    different = np.where(np.isnan(different), -np.inf, _no_easier(different, np.fmin))
+    return Bounds.of(same, different, Basis.SHIPPED, rate)
+
+
+def _quantiles(samples: list[Sample], levels: list[float], *, mated: bool) -> np.ndarray:
+    """(levels, samples, *KINDS), NaN for too few pairs. Pairs with one original are a sample of their own."""
+    found = np.full((len(levels), len(samples), 2, np.prod(KINDS)), np.nan)
+    for number, sample in enumerate(samples):
+        pairs = sample.pairs[sample.pairs.mated == mated].dropna()
+        for (originals, kind), scores in pairs.groupby(["originals", "kind"]).score:
+            if len(scores) >= _FEWEST_PAIRS:
+                found[:, number, originals, kind] = np.quantile(scores, levels, method="inverted_cdf")
+    return found.reshape(len(levels), -1, *KINDS)
+
+
+def _no_easier(table: np.ndarray, stricter: np.ufunc) -> np.ndarray:
+    """Poorer photos get a bound as strict as better ones, whatever the sets at hand happen to show."""
+    ordered = stricter.accumulate(stricter.accumulate(table[:, ::-1, ::-1], 1), 2)[:, ::-1, ::-1]
+    return np.where(np.isnan(table), np.nan, ordered)
+
+
+def held_out_table(calibration: list[Sample], tested: list[Sample], rate: float) -> pd.DataFrame:
+    """Each sample's verdicts, in %, by bounds that saw neither its people nor its kind of degradation."""
+    rows, fitted = {}, {}
+    for sample in tested:
+        # The tested people of LFW and CFP are others, but a set as it is must be left out whole.
+        unseen = sample.sources - {"LFW"} if len(sample.sources) > 1 else sample.sources
+        if unseen not in fitted:
+            fitted[unseen] = worst_case([each for each in calibration if not each.sources & unseen], rate)
+        pairs = sample.pairs
+        verdicts = fitted[unseen].matches(pairs.score.to_numpy(), pairs.kind.to_numpy())
+        same, different = (pd.Series(np.equal(verdicts, match), pairs.index) for match in (True, False))
+        frontal = np.unravel_index(pairs.kind, KINDS)[0] == 0
+        strangers = ~pairs.mated & (pairs.originals == 0)
+        rows[sample.name, sample.group] = {
+            "strangers: same": same[strangers].mean(),
+            "frontal ones": same[strangers & frontal].mean(),
+            "strangers: different": different[strangers].mean(),
+            "mates: same": same[pairs.mated].mean(),
+            "frontal mates: same": same[pairs.mated & frontal].mean(),
+            "mates: different": different[pairs.mated].mean(),
+        }
+    return 100 * pd.DataFrame(rows).T.dropna(subset="strangers: same")
+
+
+def measure(public: PublicFaces, pipeline: Pipeline, sets: list[PhotoSet]) -> list[Sample]:
+    """`default` learned from LFW's and CFP's labels, so a fit without those people describes them."""
+    extractors: dict[int | None, Extractor] = {}
+    described: dict[int, Face] = {}
+    samples: list[Sample] = []
+    for photos in sets:
+        rotation = photos.rotation if pipeline.name == "default" else None
+        if rotation not in extractors:
+            extractors[rotation] = Extractor(pipeline if rotation is None else default_of(public, rotation))
+        extractor = extractors[rotation]
+        aligning = extractor.pipeline.alignment_weights
+        marks = aligning["marks"].astype(np.float32) if pipeline.spec.alignment.refine else None
+        for found in photos.faces:
+            if id(found) not in described:
+                described[id(found)] = extractor.face(found if marks is None else refined(found, marks))
+        samples += samples_of(photos, [described[id(found)] for found in photos.faces], pipeline.scoring)
+    return samples
+
+
+def set_bounds(public: PublicFaces, names: list[str], sface: Path | None, *, test: bool = False) -> None:
+    sets = VerdictSets(public)
+    calibration_sets, test_sets = sets.for_calibration(), sets.for_testing() if test else []
+    for name in names:
+        pipeline = load_pipeline(name, model=sface if name == "sface" else None)
+        rate = pipeline.spec.decision.false_match_rate
+        calibration = measure(public, pipeline, calibration_sets)
+        bounds = worst_case(calibration, rate)
+        save_bounds(SHIPPED, name, pipeline.scoring, bounds)
+        same, different = (table.reshape(KINDS)[0, GOOD, GOOD] for table in (bounds.same, bounds.different))
+        print(f"{name}: good frontal photos are the same from {same:.3f}, different below {different:.3f}")
+        if test:
+            whole = [each for each in calibration if each.sources <= {"London", "ORL", "Pointing'04"}]
+            table = held_out_table(calibration, whole + measure(public, pipeline, test_sets), rate)
+            print(table.round(2).to_string(), flush=True)
+
+
+def calibrated_names() -> list[str]:
+    return [name for name in pipeline_names() if (SHIPPED / f"{name}.npz").exists()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds lfw, cfp, pointing04, london and orl")
+    parser.add_argument("--work", type=Path, required=True, help="the work folder of the retraining")
+    parser.add_argument("--pipelines", nargs="+", default=OWN, choices=calibrated_names(), metavar="NAME")
+    parser.add_argument("--sface", type=Path, help="the ONNX file, if not the hub's")
+    args = parser.parse_args()
+    set_bounds(PublicFaces(args.data, args.work), args.pipelines, args.sface, test=True)
+
+
+if __name__ == "__main__":
+    main()
