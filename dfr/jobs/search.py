@@ -89,10 +89,15 @@ class Gallery:
         fused = self._against_means(face, listed) if fusion == "mean" else by_person[listed]
         best = np.nan_to_num(fused, nan=-np.inf).argmax()
         own, kinds = self._people == listed[best], kind_of_pair(seen, self._conditions)
-        kind = kinds[own][np.nanargmax(scores[own])]
         # Images count rather than people, also for the mean: strangers score higher against an average face.
         enrolled = self._people >= 0
-        needed = self._needed(kind, scores[enrolled & ~own & (kinds == kind)], int(enrolled.sum()))
+        by_kind = {
+            kind: self._needed(kind, scores[enrolled & ~own & (kinds == kind)], int(enrolled.sum()))
+            for kind in np.unique(kinds[own])
+        }
+        needed = by_kind[kinds[own][np.nanargmax(scores[own])]]
+        if fusion == "mean" and needed < np.inf:  # a mean of several poses is judged by the mean of theirs
+            needed = float(np.mean([by_kind[kind] for kind in kinds[own] if by_kind[kind] < np.inf]))
         nearest, score = self._names[listed[best]], float(fused[best])
         return Answer(
             nearest if score >= needed else None, nearest, score, needed if needed < np.inf else None

@@ -63,8 +63,9 @@ class Album:
             (title, column), row = _ROLES[role], line[role]
             score = f"score {line[column]:.3f}" if np.isfinite(line.get(column, np.nan)) else ""
             title = "Own person" if role == "reference" and ("rank" in line or line.get("mated")) else title
-            lines = [*caption(facts.loc[row]), details.get(row, ""), score]
-            return cards.picture(self._thumbnail(row, boxes[row]), title or "Image" * (len(roles) > 1), lines)
+            pixels, why_none = self._thumbnail(row, boxes[row])
+            lines = [*caption(facts.loc[row]), details.get(row, ""), score, why_none]
+            return cards.picture(pixels, title or "Image" * (len(roles) > 1), lines)
 
         return [
             cards.row(picture(line, role) for role in roles if line[role] >= 0)
@@ -176,8 +177,12 @@ class Album:
             raise ImageError(Status.TOO_LARGE)
         return Photo(self.store.photo(row))
 
-    def _read_thumbnail(self, row: int, box: tuple[float, ...]) -> np.ndarray | None:
+    def _read_thumbnail(self, row: int, box: tuple[float, ...]) -> tuple[np.ndarray | None, str]:
+        """The pixels, or why there are none where the row's own outcome does not say."""
         try:
-            return Crop.of(self._photo(row), np.array(box), _THUMBNAIL).pixels
-        except (DfrError, ImageError):
-            return None
+            return Crop.of(self._photo(row), np.array(box), _THUMBNAIL).pixels, ""
+        except ImageError:
+            return None, ""
+        except DfrError:
+            lost = self.store.attrs["sources"] and self.store.status[row] != Status.ERASED
+            return None, "The photo is missing or has changed." if lost else ""

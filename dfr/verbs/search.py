@@ -50,8 +50,7 @@ class Search:
             rule = f"For one pair of good frontal faces: {rule[0].lower()}{rule[1:]}"
         if self.basis not in ("chosen", "store"):
             rule += " The store has too few such strangers to set its own threshold."
-        among = f"{self.selection}. " if self.selection else ""
-        return f"{among}Searched {self.searched:,} faces. {rule}"
+        return f"{self.selection} Searched {self.searched:,} faces. {rule}".lstrip()
 
     def __repr__(self) -> str:
         lines = [self.summary]
