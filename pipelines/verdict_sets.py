@@ -119,10 +119,13 @@ class VerdictSets:
         yield self._public_set("CFP", CALIBRATED_ON, photos.dataset == "cfp")
         lfw = self._public_set("LFW", CALIBRATED_ON, photos.view1)
         yield lfw
-        frontal = _rows(london, london.table.view == "front")
+        # Both frontal photos of each person, and the neutral ones from one side, which alternates.
+        side = np.where(london.table.person.factorize()[0] % 2, "left", "right")
+        turned = (london.table.view.str.split("_").str[0] == side) & (london.table.expression == "neutral")
+        studio = _rows(london, (london.table.view == "front") | turned)
         for degradation in DEGRADATIONS:
             yield self._degraded(_two_each(lfw), degradation)
-            yield self._degraded(frontal, degradation)
+            yield self._degraded(studio, degradation)
 
     def _for_testing(self) -> Iterator[PhotoSet]:
         photos = self._photos

@@ -35,7 +35,7 @@ def show(run: Explorer) -> None:
         _show_rival(run, pair, url.whole("rival"))
     if not np.isnan(pair.score) and pair.seen_in_both is not None and pair.seen_in_both < _LITTLE_IN_COMMON:
         parts.notices(
-            ["The photos show little of the same skin. The score rests on other parts of the two faces."]
+            ["The photos show little of the same skin. Whatever else is compared is mirrored or guessed."]
         )
     st.html(pair.as_html(None if part == _ALL else part))
     if not np.isnan(pair.score) and (pair.maps or not pair.whole):

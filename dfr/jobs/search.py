@@ -121,7 +121,8 @@ class Gallery:
                 needed[kind] = self._needed(kind, strangers, len(scores))
         if answer is not None:
             named = np.isin(self._people[places], np.flatnonzero(self._names == answer.name))
-        matches[matches.astype(bool) & ~named & (scores[places] < needed[kinds[places]])] = None
+        passed = matches.astype(bool)
+        matches[np.where(named, ~passed, passed & (scores[places] < needed[kinds[places]]))] = None
         return matches
 
     def _against_means(self, face: Signatures, people: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """`dfr.search`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,9 @@ from dfr.jobs.strangers import store_bounds
 from dfr.matching.people import Fusion, check_fusion
 from dfr.matching.tiles import Signatures
 from dfr.matching.verdicts import GOOD_FRONTAL, Basis, Bounds, describe_rule
+from dfr.pipeline.bounds import pipeline_bounds
 from dfr.pipeline.extractor import Extractor
+from dfr.pipeline.loading import Pipeline
 from dfr.pipeline.query import FaceUsed, PhotoInput, find_faces
 from dfr.status import Status
 from dfr.store.reading import Store
@@ -94,7 +96,7 @@ def search(
     if not len(rows):
         raise DfrError(f"{opened.url} has no face to search among{f' where {where}' if where else ''}.")
     loaded = pipeline_of(opened, pipeline, model)
-    bounds = store_bounds(opened, rows, loaded) if threshold is None else Bounds.chosen(threshold)
+    bounds = _bounds(opened, rows, loaded) if threshold is None else Bounds.chosen(threshold)
     faces, used = zip(*find_faces(Extractor(loaded), photo, every_face=every_face), strict=True)
     signatures, gallery = Signatures.of_faces(faces), Gallery(opened, rows, bounds)
     answers, tables = [], []
@@ -111,3 +113,9 @@ def search(
     decision = bounds.threshold_of(GOOD_FRONTAL), bounds.rate_of(GOOD_FRONTAL)
     basis = Basis(bounds.basis[GOOD_FRONTAL]).name.lower()
     return Search(list(used), answers, matches, *decision, len(rows), basis, selection.text)
+
+
+def _bounds(store: Store, rows: np.ndarray, pipeline: Pipeline) -> Bounds:
+    """A person's photo from elsewhere can score far lower than the store's own photos of one person do."""
+    own = store_bounds(store, rows, pipeline)
+    return replace(own, different=np.minimum(own.different, pipeline_bounds(pipeline).different))

@@ -14,6 +14,8 @@ from dfr.matching.chance import WRONG_NAME_RATE, naming_threshold
 from dfr.matching.people import score_people
 from dfr.matching.tiles import score_tile
 from dfr.matching.verdicts import Bounds, Conditions
+from dfr.pipeline.bounds import pipeline_bounds
+from dfr.pipeline.loading import load_pipeline
 from dfr.store.reading import Store
 
 
@@ -136,3 +138,27 @@ def test_the_naming_threshold_holds_the_rate_of_wrong_names_as_a_gallery_grows()
     assert naming_threshold(threshold, 0.001, strangers[0], comparisons=5) == threshold
     named = strangers.max(axis=1) >= naming_threshold(threshold, 0.001, strangers[0], comparisons=1000)
     assert named.mean() == pytest.approx(WRONG_NAME_RATE, rel=0.5)
+
+
+def test_a_fitted_folder_judges_by_its_own_photos_and_only_their_poses(rendered, tmp_path):
+    fitted = dfr.fit(rendered, tmp_path / "own", threshold_only=True, false_match_rate=0.1, workers=1)
+    same, other = (dfr.compare(photo(rendered, 1), photo(rendered, n, 1), pipeline=fitted) for n in (1, 2))
+    assert (same.match, same.basis, same.false_match_rate) == (True, "fitted", 0.1)
+    assert other.threshold == pytest.approx(fitted.frontal_threshold, abs=1e-4) and not other.match
+    unseen = pipeline_bounds(load_pipeline(fitted)).judge(0.9, Conditions(80, 1), Conditions(80, 1))
+    assert unseen.match is None and "No threshold was measured" in unseen.reason
+
+
+def test_an_embeddings_score_rests_on_the_regions_that_it_reads(rendered, tmp_path):
+    def upper_left(images, masks):
+        corner = images[:, 25:42, 30:54, 0].reshape(len(images), -1).astype(float)
+        return corner - corner.mean(axis=1, keepdims=True)
+
+    pipeline = {
+        "image": {"method": "five-point"},
+        "parts": {"corner": {"descriptor": {"method": "python", "function": upper_left}}},
+    }
+    dfr.extract(rendered, tmp_path / "store", pipeline=pipeline, limit=3, workers=1)
+    pair = dfr.explore(tmp_path / "store", pipeline=pipeline).pair(1, 2, regions=True)
+    assert pair.patches.query("abs(contribution) > 1e-4")["patch"].tolist() == [5]
+    assert "Probe, cropped" in pair.pictures()
