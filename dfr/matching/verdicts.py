@@ -168,7 +168,9 @@ class Bounds:
         if not np.isfinite(self.same[kind]):
             return f"No threshold was measured for faces that are {POSE_PAIRS[pose]}.", "Use frontal photos."
         if not np.isfinite(self.different[kind]):
-            reason = "The score is too low for one person, but how low one person can score was not measured."
+            reason = (
+                "The score is too low for the same person, and no bound for different people was measured."
+            )
             return reason, f"Calibrate with `dfr fit --threshold-only` on labelled photos, or {_BORROW}."
         reason = f"With faces that are {POSE_PAIRS[pose]}, both strangers and one person can score this."
         better = "Use frontal photos" if pose else "Use other photos or a more accurate pipeline"
