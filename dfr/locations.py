@@ -93,8 +93,11 @@ def free_bytes(location: str) -> float:
 
 
 def read_bytes(location: str, start: int | None = None, end: int | None = None) -> bytes:
-    if start is None and end is None and not is_remote(location):
-        return Path(location).read_bytes()
+    if not is_remote(location):
+        with Path(location).open("rb") as file:
+            if start:
+                file.seek(start)
+            return file.read(-1 if end is None else end - (start or 0))
     system, path = filesystem(location)
     return system.cat_file(path, start=start, end=end)
 

@@ -1,7 +1,11 @@
 """Looking into stores without dfr's own reader."""
 
+import base64
+import io
+import re
 from pathlib import Path
 
+import numcodecs
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -44,3 +48,17 @@ def store_of_paths(out, paths_by_root, *, layout="folder", **columns):
         sources=[{"url": root, "root": root, "layout": layout} for root in paths_by_root],
         own={"source_index": np.repeat(range(len(paths_by_root)), list(map(len, paths_by_root.values())))},
     )
+
+
+def decoded(folder):
+    """Every byte under a folder, with chunks, tables and pages unpacked, the part past an array's end too."""
+    pieces = []
+    for name, data in files_of(folder).items():
+        pieces += [name.encode(), data]
+        if "/c/" in name and not name.endswith(".partial"):
+            pieces.append(bytes(numcodecs.Zstd().decode(data[:-4])))
+        elif name.endswith(".parquet"):
+            pieces.append(pd.read_parquet(io.BytesIO(data)).to_csv().encode())
+        elif name.endswith(".html"):
+            pieces += [base64.b64decode(found) for found in re.findall(rb"jpeg;base64,([\w+/=]+)", data)]
+    return b"\0".join(pieces)

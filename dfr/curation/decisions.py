@@ -1,6 +1,7 @@
 """The curator's file of keep, drop and relabel decisions: proposing it, and reading it back."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,9 @@ from dfr.curation.audit import Audit
 from dfr.datasets.spreadsheets import restored
 from dfr.datasets.tables import composed, read_table
 from dfr.errors import DfrError
-from dfr.store.forgotten import Forgotten
+from dfr.status import Status
+from dfr.store.forgotten import Forgotten, naming
+from dfr.store.identity import ABSENT, AMBIGUOUS, ERASED, Names
 from dfr.store.reading import Store
 
 DECISIONS = ("keep", "drop", "relabel")
@@ -68,12 +71,14 @@ def read_decisions(location: locations.Location, store: Store) -> pd.DataFrame:
     relabelled = lines["decision"] == "relabel"
     refuse(relabelled & (lines["new_subject"] == ""), "a relabelled image needs its new_subject.")
 
-    table = store.table(["path", "subject"])
-    rows = _find_rows(lines, table["path"][table["path"] != ""])
-    refuse(rows == -1, "the store has no image {path!r}.")
-    refuse(rows == -2, "the store has several images {path!r}. Give the row of one in the column `image`.")
+    rows = _find_rows(lines, store)
+    lines, relabelled, rows = (each[rows != ERASED] for each in (lines, relabelled, rows))
+    refuse(rows == ABSENT, "the store has no image {path!r}.")
+    refuse(
+        rows == AMBIGUOUS, "the store has several images {path!r}. Give the row of one in the column `image`."
+    )
 
-    meant = _subjects_meant(composed(lines["new_subject"]).where(relabelled, ""), set(table["subject"]))
+    meant = _subjects_meant(composed(lines["new_subject"]).where(relabelled, ""), set(store.read("subject")))
     refuse(
         meant.isna(),
         "several subjects become {new_subject} in a spreadsheet. Put an apostrophe before the full name.",
@@ -83,18 +88,20 @@ def read_decisions(location: locations.Location, store: Store) -> pd.DataFrame:
     return lines.set_index("image")[["decision", "new_subject", "reason"]]
 
 
-def without_erased(location: str, store: Store) -> pd.DataFrame:
+def without_erased(location: str, store: Store, people: Collection[str]) -> pd.DataFrame:
     """The file's lines, but those that name an image that is no longer in the store, or an erased person."""
     lines = _read(location)
-    whole, paths = lines.reindex(columns=COLUMNS, fill_value=""), store.table(["path"])["path"]
-    # The empty path is added, so that a line need not have an `other_path`.
-    paths = pd.concat([paths, pd.Series([""], [store.size])])
-    gone = (_find_rows(whole, paths) == -1) | (
-        _find_rows(whole.assign(path=whole["other_path"]), paths) == -1
+    whole = lines.reindex(columns=COLUMNS, fill_value="")
+    others = Names(store, loose=False).find(whole["other_path"])
+    gone = _find_rows(whole, store).isin([ABSENT, ERASED]) | (
+        np.isin(others, [ABSENT, ERASED]) & (whole["other_path"] != "")
     )
     for column in ("subject", "new_subject"):
         gone |= Forgotten(store).has("subject", composed(whole[column]).str.removeprefix("'").tolist())
-    return lines[~gone]
+    lines = lines[~gone]
+    for column in lines.columns.difference(COLUMNS[:4] + COLUMNS[5:]):  # the curator's own words
+        lines[column] = lines[column].mask(naming(composed(lines[column]), people), "")
+    return lines
 
 
 def _read(location: locations.Location) -> pd.DataFrame:
@@ -102,15 +109,18 @@ def _read(location: locations.Location) -> pd.DataFrame:
     return lines.assign(**{column: restored(lines[column]) for column in lines})
 
 
-def _find_rows(lines: pd.DataFrame, paths: pd.Series) -> pd.Series:
-    """-1 for a path that is not in the store, and -2 for one that is there more than once."""
-    paths = composed(paths)
-    spelt = composed(lines["path"])
-    spelt = spelt.where(spelt.isin(paths), spelt.str.replace("\\", "/"))
-    by_path = pd.Series(np.where(paths.duplicated(keep=False), -2, paths.index), index=paths)
-    rows = spelt.map(by_path[~by_path.index.duplicated()]).fillna(-1)
+def _find_rows(lines: pd.DataFrame, store: Store) -> pd.Series:
+    """The row that each line means. Its `image` tells apart the rows that have one path."""
+    names = Names(store, loose=False)
+    rows = pd.Series(names.find(lines["path"]), lines.index)
     given = pd.to_numeric(lines["image"], errors="coerce")
-    return rows.mask(given.map(paths) == spelt, given).astype(int)
+    for line in lines.index[rows == AMBIGUOUS]:
+        if given[line] in names.fitting(lines["path"][line]):
+            rows[line] = int(given[line])
+    # Another source may hold the path of the row that was erased.
+    is_erased = given.isin(np.flatnonzero(store.status == Status.ERASED))
+    rows[[line for line in lines.index[is_erased] if names.was_erased(lines["path"][line])]] = ERASED
+    return rows
 
 
 def _subjects_meant(cells: pd.Series, subjects: set[str]) -> pd.Series:

@@ -4,6 +4,8 @@ import hashlib
 import io
 import json
 import logging
+import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from dfr.curation.decisions import propose, without_erased
 from dfr.datasets.spreadsheets import csv_bytes, restored
 from dfr.errors import DfrError
 from dfr.status import Status
+from dfr.store.derived import register
 from dfr.store.lock import writer_lock
 from dfr.store.matches import MATCHES, RUN_MATCHES, Result, erase_rows
 from dfr.store.output import claim_empty_folder, kind_of
@@ -27,7 +30,8 @@ LISTS = ("duplicates", "label_errors", "same_people", "people")
 _NAMING = ("path", "other_path", "subject", "suggestion", "new_subject")
 
 
-def claim_folder(url: str, *, shared: bool) -> None:
+def claim_folder(url: str, store: Store, *, shared: bool) -> None:
+    register(store, "audit", url)
     if _record(url) is None:
         claim_empty_folder(url, shared=shared)
         _write_record(url, state="", proposed="")
@@ -64,30 +68,58 @@ def open_audit(location: locations.Location) -> Audit:
     return Audit(**{name: _read_list(url, name) for name in LISTS})
 
 
-def is_audit_of(url: str, store: Store) -> bool:
-    result = locations.join(url, RUN_MATCHES)
-    return _record(url) is not None and kind_of(result) == MATCHES and Result(result).is_of("probe", store)
+def is_audit(url: str) -> bool:
+    return _record(url) is not None
 
 
-def erase_in_audit(url: str, store: Store, *, state_before: str | None = None) -> None:
+def stored_findings(url: str) -> dict[str, pd.DataFrame]:
+    """The lists that the folder holds, even if they are stale."""
+    return {name: _read_list(url, name) for name in LISTS if locations.exists(f"{url}/{name}.csv")}
+
+
+def erase_in_audit(
+    url: str, store: Store, people: Collection[str], paths: Collection[str], state_before: str
+) -> None:
     """Take what the store has erased out of its audit, and out of the curator's decisions."""
     rows, result = np.flatnonzero(store.status == Status.ERASED), locations.join(url, RUN_MATCHES)
     with writer_lock(url):
-        erase_rows(result, store.url, rows, state_before=state_before)
         if not _is_edited(url):
             locations.remove(locations.join(url, DECISIONS))
+        _write_record(url, state="", proposed="")
         for name in locations.children(url):
-            if (
-                name.endswith(locations.PARTIAL)
-                or name == NEW_PROPOSALS
-                or name.removesuffix(".csv") in LISTS
+            if name.endswith(locations.PARTIAL) or name in (
+                NEW_PROPOSALS,
+                *(f"{each}.csv" for each in LISTS),
             ):
                 locations.remove(locations.join(url, name))
-            elif name == DECISIONS:
-                _write(url, name, csv_bytes(without_erased(locations.join(url, name), store)))
-        _write_record(url, state="", proposed="")
-        if (matches := Result(result)).finished and matches.attrs["probe"]["state"] == store.state:
+        if locations.exists(decisions := locations.join(url, DECISIONS)):
+            try:
+                kept = csv_bytes(without_erased(decisions, store, people))
+            except DfrError:
+                kept = _without_lines_naming(locations.read_bytes(decisions), [*people, *paths])
+            _write(url, DECISIONS, kept)
+        erase_rows(result, store.url, rows, state_before=state_before)
+        matches = Result(result) if kind_of(result) == MATCHES else None
+        if matches and matches.finished and matches.attrs["probe"]["state"] == store.state:
             save_audit(url, store, matches)
+
+
+def _without_lines_naming(data: bytes, names: list[str]) -> bytes:
+    """For a file that cannot be read as a table, so its encoding is unknown. Other lines keep their bytes.
+
+    A letter beyond ASCII stands for any such letter, and UTF-16's zeros may lie between letters.
+    """
+
+    def letter(mark: str) -> bytes:
+        if mark.isascii():
+            return rb"[/\\]" if mark == "/" else re.escape(mark.encode())
+        wide = b"|".join(re.escape(mark.encode(order)) for order in ("utf-16-le", "utf-16-be"))
+        return rb"(?:(?:[\x80-\xff?][\x40-\xff]{0,3})|" + wide + b")"
+
+    spellings = (rb"\x00?".join(map(letter, name)) for name in names)
+    named = re.compile(b"|".join(spellings) or rb"(?!)", re.IGNORECASE)
+    lines = re.split(rb"(?<=\n\x00)|(?<=\n)(?!\x00)|(?<=\r)(?!\x00?\n)", data)
+    return b"".join(line for line in lines if not named.search(line))
 
 
 def _is_edited(url: str) -> bool:

@@ -10,11 +10,12 @@ from dfr import locations
 from dfr.curation.decisions import read_decisions
 from dfr.curation.folder import DECISIONS
 from dfr.datasets.manifests import POSES, tidy_paths
-from dfr.datasets.where import select
 from dfr.evaluation.exports import write_table
-from dfr.jobs.importing import photo_locations, source_columns
+from dfr.jobs.importing import source_columns
 from dfr.status import Status
+from dfr.store.identity import photo_locations
 from dfr.store.reading import Store
+from dfr.store.selection import Selection
 
 _SUPPLIED = {f"label_{name}": name for name in (*POSES, "box", "landmarks")}
 
@@ -59,11 +60,13 @@ def export_manifest(
     opened = Store.of(store)
     if decisions is not None and locations.is_folder(locations.absolute(decisions)):
         decisions = locations.join(locations.absolute(decisions), DECISIONS)
-    kept, dropped = curated_manifest(opened, locations.parent(out), decisions, select(opened, where, limit))
+    selection = Selection.of(opened, where, limit).announced()
+    kept, dropped = curated_manifest(opened, locations.parent(out), decisions, selection.rows)
     written = write_table(kept, out, format, overwrite=overwrite)
     if decisions is not None:
         suffix = PurePath(out).suffix
         written += write_table(
             dropped, f"{out.removesuffix(suffix)}.dropped{suffix}", format, overwrite=overwrite
         )
+    selection.write_note(out)
     return written

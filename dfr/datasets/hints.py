@@ -1,6 +1,7 @@
 """A face's box and landmarks, as a manifest supplies them."""
 
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,12 +9,21 @@ from dfr.datasets import photos
 from dfr.pipeline.face import Hints
 from dfr.status import ImageError, Status
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 BOX, LANDMARKS = "label_box", "label_landmarks"
 _SEPARATORS = re.compile(r"[\s,;()\[\]]+")
 
 
 def hint_stamp(box: str, landmarks: str) -> int:
     return photos.stamp(f"{box}|{landmarks}") if box or landmarks else 0
+
+
+def hint_stamps(table: "pd.DataFrame") -> np.ndarray:
+    """The stamp of each row of a source's table."""
+    cells = [table[name] if name in table else [""] * len(table) for name in (BOX, LANDMARKS)]
+    return np.array(list(map(hint_stamp, *cells)), np.int64)
 
 
 def parse_hints(box: str, landmarks: str) -> Hints:

@@ -24,6 +24,8 @@ def read_manifest(url: str) -> pd.DataFrame:
     """A table of text with `path` and `subject`, and one row for each of the manifest's."""
     known = ["subject", *POSES, *_SPREAD, *_SPREAD["box"], *_SPREAD["landmarks"]]
     table = read_table(url, ["path"], known)
+    # What `dfr export table` says of its condition is no label, and may name a person.
+    table = table.drop(columns="dfr_selection", errors="ignore")
     if (table.path == "").any():
         raise DfrError(f"{url}, line {table.index[table.path == ''][0]}: the path is empty.")
     table["path"] = tidy_paths(table.path, locations.parent(url))

@@ -1,10 +1,13 @@
-"""WebDataset tar shards, read once from start to end."""
+"""WebDataset tar shards: each image with the labels of its sidecar files."""
 
 import json
-import re
+import shutil
 import tarfile
+import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
+from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, NamedTuple
 
 from dfr import locations
@@ -13,12 +16,16 @@ from dfr.faces.decode import MAX_FILE_BYTES, file_too_large
 from dfr.status import ImageError, Status
 
 REST = "/(rest)"
+_SIDECARS = ("json", "cls", "txt", "subject")
 _SIDECAR_BYTES = 1 << 20
 _READ_AHEAD = 8 << 20
 
 
 class Sample(NamedTuple):
-    """An image and its sidecars' fields, as text. One that cannot be used has an `error` and no `data`."""
+    """An image and its sidecars' fields, as text. One that cannot be used has an `error` and no `data`.
+
+    A shard's first sample also names the `stray_sidecars`, which belong to none of its images.
+    """
 
     path: str
     offset: int
@@ -26,74 +33,150 @@ class Sample(NamedTuple):
     labels: dict[str, str]
     data: bytes | None
     error: ImageError | None = None
+    stray_sidecars: tuple[str, ...] = ()
 
 
 class _Member(NamedTuple):
     name: str
-    info: tarfile.TarInfo
-    data: bytes | None
+    offset: int
+    size: int
+
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition(".")[0]
+
+    @property
+    def suffix(self) -> str:
+        return self.name.rpartition(".")[2].lower()
+
+    def read(self, file: IO[bytes]) -> bytes:
+        file.seek(self.offset)
+        return file.read(self.size)
 
 
 def read_shard(root: str, shard: str) -> Iterator[Sample]:
-    """Neighbouring members whose names agree up to the first dot belong together.
-
-    If the shard is damaged, a last sample named `(rest)` stands for what could not be read.
-    """
-    system, location = locations.filesystem(photos.locate(root, shard))
-    try:
-        with system.open(location, "rb", block_size=_READ_AHEAD) as file:
-            for _, group in groupby(_members(file), lambda member: re.sub(r"\.[^/]*$", "", member.name)):
-                members = list(group)
-                images = [member for member in members if folders.has_image_suffix(member.name)]
-                yield from (_sample(f"{shard}/{image.name}", image, members) for image in images)
-    except tarfile.TarError:
+    """If the shard is damaged, a last sample named `(rest)` stands for what could not be read."""
+    with _opened(photos.locate(root, shard)) as file:
+        members, is_whole = _members(file)
+        sidecars = _Sidecars(members)
+        strays = sidecars.strays
+        for image in sidecars.images:
+            yield _sample(f"{shard}/{image.name}", image, sidecars, file)._replace(stray_sidecars=strays)
+            strays = ()
+    if not is_whole:
         path = shard + REST
         error = ImageError(Status.DAMAGED_IMAGE, "the shard is cut short, compressed or not a tar file")
         yield Sample(path, tarfile.BLOCKSIZE, 0, {"path": path, "subject": ""}, None, error)
 
 
-def _members(file: IO[bytes]) -> Iterator[_Member]:
-    with tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as archive:
-        for info in archive:
-            name = photos.escape(info.name.removeprefix("./").lstrip("/"))
-            if info.isfile() and not folders.is_passed_over(name):
-                limit = MAX_FILE_BYTES if folders.has_image_suffix(name) else _SIDECAR_BYTES
-                content = archive.extractfile(info) if info.size <= limit else None
-                yield _Member(name, info, content.read() if content else None)
-        # tarfile takes a broken header for the end of the archive.
-        file.seek(archive.offset)
-        if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise tarfile.ReadError
+@contextmanager
+def _opened(location: str) -> Iterator[IO[bytes]]:
+    """A sidecar may lie anywhere in its shard, so a remote one is fetched first, into a file with no name."""
+    if not locations.is_remote(location):
+        with Path(location).open("rb") as file:
+            yield file
+        return
+    system, path = locations.filesystem(location)
+    with system.open(path, "rb", block_size=_READ_AHEAD) as remote, tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(remote, copy, _READ_AHEAD)
+        yield copy
 
 
-def _sample(path: str, image: _Member, members: list[_Member]) -> Sample:
-    place = path, image.info.offset_data, image.info.size
+def _members(file: IO[bytes]) -> tuple[list[_Member], bool]:
+    """The files before any damage, and whether the shard is whole."""
+    members: list[_Member] = []
+    length = file.seek(0, 2)
+    file.seek(0)
     try:
-        labels = _labels(path, image.name, members)
+        with tarfile.open(fileobj=file, mode="r:", encoding="utf-8") as archive:
+            for info in archive:
+                name = photos.escape(info.name.removeprefix("./").lstrip("/"))
+                if info.offset_data + info.size > length:
+                    return members, False
+                if info.isfile() and not folders.is_passed_over(name):
+                    members.append(_Member(name, info.offset_data, info.size))
+            # tarfile takes a broken header for the end of the archive.
+            file.seek(archive.offset)
+            return members, file.read(tarfile.BLOCKSIZE) == bytes(tarfile.BLOCKSIZE)
+    except tarfile.TarError:
+        return members, False
+
+
+class _Sidecars:
+    """`a.json` labels `a.jpg` and `a.left.jpg`. `a.left.json` labels `a.left.jpg`, or else `a.jpg`."""
+
+    def __init__(self, members: list[_Member]) -> None:
+        self.images = [member for member in members if folders.has_image_suffix(member.name)]
+        self._namesakes: dict[str, list[_Member]] = defaultdict(list)
+        for member in members:
+            self._namesakes[member.name].append(member)
+        self._turns = {member: turn for same in self._namesakes.values() for turn, member in enumerate(same)}
+        stems = {stem for image in self.images for stem in _stems(image.name)}
+        own_stems = {stem for image in self.images for stem in (image.name, image.stem)}
+        self._by_stem: dict[str, list[str]] = defaultdict(list)
+        strays = []
+        for name, (member, *_) in self._namesakes.items():
+            if member.suffix not in _SIDECARS or "." not in name:
+                continue
+            shorter = (stem for stem in reversed(_stems(member.stem)) if stem in own_stems)
+            if (stem := member.stem if member.stem in stems else next(shorter, None)) is None:
+                strays.append(name)
+            else:
+                self._by_stem[stem].append(name)
+        self.strays = tuple(strays)
+
+    def of(self, image: _Member) -> Iterator[_Member]:
+        """The most particular last. Where names repeat, the second image takes the second sidecar."""
+        for name in (name for stem in _stems(image.name) for name in self._by_stem.get(stem, ())):
+            if len(self._namesakes[name]) != len(self._namesakes[image.name]):
+                raise ImageError(Status.DAMAGED_IMAGE, "names repeat in the shard, so its sidecar is unclear")
+            yield self._namesakes[name][self._turns[image]]
+
+
+def _stems(name: str) -> list[str]:
+    """`x/a`, `x/a.b` and `x/a.b.c` for the last of these."""
+    folder, slash, file = name.rpartition("/")
+    pieces = file.split(".")
+    return [folder + slash + ".".join(pieces[:count]) for count in range(1, len(pieces) + 1)]
+
+
+def _sample(path: str, image: _Member, sidecars: _Sidecars, file: IO[bytes]) -> Sample:
+    """The subject is a sidecar's `subject`, or else its `cls`, or else the member's first folder."""
+    place = path, image.offset, image.size
+    labels: dict[str, str] = {}
+    try:
+        for sidecar in sidecars.of(image):
+            labels |= _fields(sidecar, file)
     except ImageError as error:
         return Sample(*place, {"path": path, "subject": ""}, None, error)
-    return Sample(*place, labels, image.data, file_too_large() if image.data is None else None)
+    folder = image.name.partition("/")[0] if "/" in image.name else ""
+    labels = {"path": path, "subject": labels.get("cls", folder)} | labels
+    if image.size > MAX_FILE_BYTES:
+        return Sample(*place, labels, None, file_too_large())
+    return Sample(*place, labels, image.read(file))
 
 
-def _labels(path: str, name: str, members: list[_Member]) -> dict[str, str]:
-    """The subject is a sidecar's `subject`, or else its `cls`, or else the member's first folder."""
-    labels: dict[str, str] = {}
-    for sidecar, _, data in members:
-        suffix = sidecar.rpartition(".")[2].lower()
-        try:
-            if data is not None and suffix == "json":
-                fields = json.loads(data, parse_float=str, parse_int=str)
-                labels |= {key: _as_text(value) for key, value in fields.items()}
-            elif data is not None and suffix in ("cls", "txt", "subject"):
-                labels[suffix] = data.decode("utf-8-sig").strip()
-        except (ValueError, AttributeError) as error:
-            raise ImageError(Status.DAMAGED_IMAGE, f"its {suffix} sidecar is not valid") from error
-    known = ("subject", "yaw", "pitch", "roll", "box", "landmarks")
-    labels = {key.lower() if key.lower() in known else key: value for key, value in labels.items()}
-    if "path" in labels:
-        labels["label_path"] = labels.pop("path")
-    folder = name.partition("/")[0] if "/" in name else ""
-    return {"path": path, "subject": labels.get("cls", folder)} | labels
+def _fields(sidecar: _Member, file: IO[bytes]) -> dict[str, str]:
+    if sidecar.size > _SIDECAR_BYTES:
+        raise ImageError(Status.TOO_LARGE, f"its {sidecar.suffix} sidecar is over 1 MiB")
+    try:
+        if sidecar.suffix != "json":
+            return {sidecar.suffix: sidecar.read(file).decode("utf-8-sig").strip()}
+        fields = json.loads(sidecar.read(file), parse_float=str, parse_int=str)
+        return {_column(key): _storable(_as_text(value)) for key, value in fields.items()}
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise ImageError(Status.DAMAGED_IMAGE, f"its {sidecar.suffix} sidecar is not valid") from error
+
+
+def _column(key: str) -> str:
+    if key.lower() in ("subject", "yaw", "pitch", "roll", "box", "landmarks"):
+        return key.lower()
+    return "label_path" if key == "path" else _storable(key)
+
+
+def _storable(text: str) -> str:
+    """JSON can spell half a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _as_text(value: object) -> str:

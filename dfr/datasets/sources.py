@@ -38,8 +38,8 @@ class Source:
         return {"url": self.url, "root": self.root, "layout": self.layout, "pattern": self.pattern}
 
 
-def read_source(source: locations.Location, pattern: str | None = None, *, repeats: bool = False) -> Source:
-    """Read a folder, manifest, tar shard or single photo. `repeats` keeps every line of a manifest."""
+def read_source(source: locations.Location, pattern: str | None = None) -> Source:
+    """Read a folder, manifest, tar shard or single photo."""
     url = locations.absolute_source(source)
     if locations.is_folder(url):
         found = _from_listing(url, url, folders.list_folder(url), pattern)
@@ -53,7 +53,7 @@ def read_source(source: locations.Location, pattern: str | None = None, *, repea
         elif image_format(locations.read_bytes(url, 0, START_BYTES)):
             found = _from_listing(url, root, folders.Listing(images=[name]), pattern)
         else:
-            found = _from_manifest(url, root, pattern, repeats)
+            found = _from_manifest(url, root, pattern)
     if found.table.empty and not found.shards:
         raise DfrError(f"{url} holds no images.")
     return found
@@ -67,7 +67,7 @@ def typed_labels(table: pd.DataFrame) -> pd.DataFrame:
             columns[f"label_{name}"] = numbers(table, name)
         elif name in ("box", "landmarks"):
             columns[f"label_{name}"] = table[name]
-        elif name == "subject":
+        elif name in ("subject", "subject_before"):
             columns[name] = composed(table[name])
         elif name not in columns:
             columns[name] = table[name] if name == "path" else typed(table[name])
@@ -91,11 +91,9 @@ def _from_listing(url: str, root: str, listing: folders.Listing, pattern: str | 
     return Source(url, root, labelled.layout, typed_labels(table), labelled.pairs, *files, pattern)
 
 
-def _from_manifest(url: str, root: str, pattern: str | None, repeats: bool) -> Source:
+def _from_manifest(url: str, root: str, pattern: str | None) -> Source:
     if pattern is not None:
         raise UsageError(f"A pattern labels the files of a folder, but {url} is a manifest.")
-    table = manifests.read_manifest(url)
-    if not repeats:
-        table = manifests.without_repeats(url, table)
+    table = manifests.without_repeats(url, manifests.read_manifest(url))
     table.attrs["url"] = url
     return Source(url, root, "manifest", typed_labels(table))

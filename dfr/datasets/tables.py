@@ -11,18 +11,20 @@ import numpy as np
 import pandas as pd
 
 from dfr import locations
+from dfr.datasets.folders import has_image_suffix
 from dfr.datasets.spreadsheets import restored
 from dfr.errors import DfrError
 
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 50
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
+_TOTAL = r"(?i)(?:grand |sub-? ?)?(?:totals?|sum|count|average|mean)\b[^./\\]*"
 
 
 def read_table(
     location: locations.Location, required: Sequence[str], known: Sequence[str] = ()
 ) -> pd.DataFrame:
-    """Every cell as stripped text, indexed by line number, without the empty rows.
+    """Every cell as stripped text, indexed by line number, without empty rows and rows of totals.
 
     The header is the first line that has all `required` columns. Those and the `known` ones are
     found in any letter case, and get the spelling given here.
@@ -40,6 +42,7 @@ def read_table(
     table = table.apply(_cells) if len(table) else table
     filled = table != ""
     table = table.loc[filled.any(axis=1), filled.any().to_numpy() | [bool(name) for name in names]]
+    table = _without_totals(table, required)
     table.attrs["url"] = url
     return table
 
@@ -81,6 +84,15 @@ def one_spelling(name: str) -> str:
 def composed(column: pd.Series) -> pd.Series:
     other = {name: one_spelling(name) for name in column.unique().tolist() if not name.isascii()}
     return column.map(lambda name: other.get(name, name)) if other else column
+
+
+def _without_totals(table: pd.DataFrame, required: Sequence[str]) -> pd.DataFrame:
+    """Such a row starts with a word like "Total", and has at most a number in the required columns."""
+    doubtful = table
+    for name in required:
+        doubtful = doubtful[doubtful[name].str.fullmatch(rf"{_TOTAL}|[\d.,]*")]
+    first = doubtful.where(doubtful != "").bfill(axis=1).iloc[:, 0].astype(str) if len(doubtful) else None
+    return table if first is None else table.drop(first.index[first.str.fullmatch(_TOTAL)])
 
 
 def _cells(column: pd.Series) -> pd.Series:
@@ -133,14 +145,43 @@ def _csv(url: str, data: bytes, required: Sequence[str]) -> pd.DataFrame:
         )
     except pd.errors.ParserError as error:
         cause = str(error).rpartition("error: ")[2].strip()
+        if unclosed := re.search(r"inside string starting at row (\d+)", cause):
+            raise _stray_quote(url, int(unclosed[1]) + skipped + 1) from error
         cause = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + skipped), cause)
         raise DfrError(f"{url}: {cause}. Put quotes around a cell that holds {separator!r}.") from error
     cells.index += skipped + 1
+    if b'"' in data:
+        _account_for_line_breaks(url, cells, separator)
     header = cells.iloc[0].fillna("")
     cells = cells.iloc[1:]
     # Joined files repeat their header.
     repeats = (cells.fillna("") == header).all(axis=1)
     return (cells[~repeats] if repeats.any() else cells).set_axis(list(header), axis=1)
+
+
+def _account_for_line_breaks(url: str, cells: pd.DataFrame, separator: str) -> None:
+    """Number the rows by their first lines, and refuse a quoted cell that has swallowed other rows."""
+    breaks, swallowing = np.zeros(len(cells), int), np.zeros(len(cells), bool)
+    for _, column in cells.items():
+        for row in np.flatnonzero(column.str.contains("\n", regex=False, na=False)):
+            cell = column.iloc[row]
+            breaks[row] += (count := cell.count("\n"))
+            fields = re.split(f"[\n{re.escape(separator)}]", cell)
+            as_wide_as_rows = len(fields) == count * cells.shape[1] + 1
+            names_images = any(has_image_suffix(field.strip()) for field in fields)
+            swallowing[row] |= (as_wide_as_rows and "/" in cell) or (
+                names_images and (as_wide_as_rows or separator in cell)
+            )
+    cells.index += breaks.cumsum() - breaks
+    if swallowing.any():
+        raise _stray_quote(url, cells.index[swallowing][0])
+
+
+def _stray_quote(url: str, line: int) -> DfrError:
+    return DfrError(
+        f"{url}, line {line}: a quotation mark opens a cell that takes in the rows below. "
+        'Remove it, or write it twice within quotes, as in "5ft 9""".'
+    )
 
 
 def _find_header(url: str, text: TextIO, required: Sequence[str]) -> tuple[int, str]:

@@ -1,5 +1,6 @@
 """Extraction from tar shards. A worker reads a whole shard, and its rows are made from what comes back."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -16,6 +17,9 @@ from dfr.jobs.planning import Choices, enter_rows, find_rows, in_shards, is_retr
 from dfr.progress import progress
 from dfr.status import Status
 from dfr.store.writing import Writer
+from dfr.words import count, printable
+
+log = logging.getLogger("dfr")
 
 _NO_ROWS = np.empty(0, int)
 
@@ -42,8 +46,9 @@ def plan_shards(writer: Writer, sources: dict[int, Source], choices: Choices) ->
             places = groups.pop((index, path), _NO_ROWS)
             shard = Shard(index, source.root, path, stamp, {}, None)
             retried = is_retried(writer.status[packed[places]], choices)
-            if _key(shard) in finished and len(places) and not retried.any():
-                plan.unlisted.append(packed[places][stored.file_stamp.iloc[places] != stamp])
+            current = (stored.file_stamp.iloc[places] == stamp).to_numpy()
+            if _key(shard) in finished and current.any() and not retried[current].any():
+                plan.unlisted.append(packed[places][~current])
             else:
                 plan.todo.append((shard, packed[places]))
                 plan.sizes[location] = size
@@ -57,6 +62,11 @@ def extract_shards(
     """`room` is how many more images the limit allows. Members that have vanished join the plan's."""
     job.recorder.checkpoint()
     for shard, rows, samples, batch in _read_in_order(job, writer, plan, choices, room):
+        if samples and (strays := samples[0].stray_sidecars):
+            log.warning(
+                "%s holds %s for no image of its own, such as %s.",
+                *(printable(shard.path), count(len(strays), "sidecar"), printable(strays[0])),
+            )
         if samples:
             table = pd.DataFrame([sample.labels for sample in samples], dtype=str).fillna("")
             table = table.set_axis(table.path)

@@ -16,9 +16,10 @@ from dfr.jobs import extract
 from dfr.jobs.batches import BatchExtractor
 from dfr.jobs.extract_shards import ShardPlan, extract_shards, plan_shards
 from dfr.jobs.placing import place_sources
-from dfr.jobs.planning import Choices, Plan, plan_files, select_files, settle_vanished
+from dfr.jobs.planning import Choices, Plan, plan_files, select_files
 from dfr.jobs.pool import open_pool
 from dfr.jobs.recording import Recorder
+from dfr.jobs.vanished import settle_vanished
 from dfr.pipeline.loading import Pipeline, load_pipeline
 from dfr.progress import progress
 from dfr.status import Status
@@ -54,20 +55,22 @@ def extract_store(sources: Sequence[str], url: str, pipeline: Any, model: Any, c
         placed = place_sources(writer, listed, choices.add_source)
         if choices.restore_forgotten and writer.attrs.get("forgotten"):
             writer.commit(forgotten=None, finished_shards=[])
-        if loaded.fingerprint != writer.attrs["fingerprint"]:
+        # Rows that 0.3.0 wrote have no quality, even where their pipeline is unchanged.
+        lacks_quality = choices.upgrade and np.isnan(writer.read("quality", writer.status == Status.OK)).any()
+        if loaded.fingerprint != writer.attrs["fingerprint"] or lacks_quality:
             _check_upgrade_loses_nothing(writer, placed, choices)
+            writer.withdraw(np.flatnonzero(writer.status != Status.ERASED))
         writer.set_method(loaded.scoring, loaded.fingerprint, described)
 
         files, shards = plan_files(writer, placed, choices), plan_shards(writer, placed, choices)
         # From here on the store is the list of images, so memory need not grow with the source.
-        named = ", ".join(source.url for source in listed)
+        named, indexes = ", ".join(source.url for source in listed), list(placed)
         del listed, placed
         pyarrow.default_memory_pool().release_unused()
         if len(files.rows) or shards.todo:
             _run(writer, loaded, files, shards, choices)
-        settle_vanished(
-            writer, np.sort(np.concatenate([files.unlisted, *shards.unlisted])), files.gone, choices.prune
-        )
+        unlisted = np.sort(np.concatenate([files.unlisted, *shards.unlisted]))
+        settle_vanished(writer, indexes, unlisted, files.gone, choices.prune)
         writer.finish()
         if not writer.size:
             raise DfrError(f"Found no images in {named}.")

@@ -3,18 +3,23 @@
 import io
 import logging
 import os
-import posixpath
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dfr import locations
+from dfr.datasets import hints
 from dfr.errors import DfrError
 from dfr.matching.blocks import spans
 from dfr.status import Status
 from dfr.store import schema
+from dfr.store.forgotten import Forgotten
+from dfr.store.identity import Names, identities, locate, same_photos
 from dfr.store.reading import Store
+from dfr.words import count, printable
+
+log = logging.getLogger("dfr")
 
 _SLAB_VALUES = 1 << 22
 
@@ -32,11 +37,26 @@ def read_vectors(embeddings: Any) -> np.ndarray:
         vectors = np.asarray(embeddings)
     except (OSError, ValueError) as error:
         raise DfrError(f"{name}: not one array of numbers, as numpy.save writes it ({error}).") from error
-    if vectors.dtype.kind not in "fiu" or vectors.ndim not in (2, 3) or not vectors.size:
+    # Networks often leave axes of length one, as in (rows, length, 1, 1).
+    sizes = [size for size in vectors.shape[1:] if size != 1] or [1]
+    if vectors.dtype.kind not in "fiu" or vectors.ndim < 2 or len(sizes) > 2 or not vectors.size:
         raise DfrError(
             f"{name}: expected one row of numbers per image, not {vectors.dtype} of shape {vectors.shape}."
         )
-    return vectors if vectors.ndim == 3 else vectors[:, None]
+    return vectors.reshape(len(vectors), -1, sizes[-1])
+
+
+class SafeVectors:
+    """Vectors of floats that are brought into float32's range as they are sliced."""
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        self._vectors = vectors
+
+    def __len__(self) -> int:
+        return len(self._vectors)
+
+    def __getitem__(self, span: slice) -> np.ndarray:
+        return schema.in_safe_range(self._vectors[span])
 
 
 def usable_rows(vectors: np.ndarray) -> np.ndarray:
@@ -45,32 +65,35 @@ def usable_rows(vectors: np.ndarray) -> np.ndarray:
     return np.concatenate([np.isfinite(slab).all(axis=(1, 2)) & slab.any(axis=(1, 2)) for slab in slabs])
 
 
-def join_by_path(paths: pd.Series, root: str, store: Store) -> np.ndarray:
-    """The store's row for each path, or -1. Paths agree once both are made absolute, or else as written."""
-    theirs = pd.Series(store.read("path"), dtype=str)
-    located = photo_locations(store, np.arange(store.size))
-    rows = _positions(pd.Series([_normal(locations.join(root, path)) for path in paths]), located)
-    rows = np.where(rows < 0, _positions(paths, theirs), rows)
+def join_by_path(table: pd.DataFrame, root: str, store: Store) -> np.ndarray:
+    """The store's row for each line of a manifest, or -1."""
+    listed = pd.DataFrame({"path": table["path"], "location": locate(root, table["path"])})
+    if {hints.BOX, hints.LANDMARKS} & set(table):
+        listed["hint_stamp"] = hints.hint_stamps(table)
+    rows = same_photos(listed, stored := identities(store))
     if (rows < 0).all():
         raise DfrError(
-            f"No path of the manifest, such as {paths.iloc[0]!r}, is in {store.url}, "
-            f"which has {theirs.iloc[0]!r}."
-        )
-    if (rows < 0).any():
-        logging.getLogger("dfr").warning(
-            f"{(rows < 0).sum():,} images are not in {store.url} and get no pose, "
-            f"such as {paths[rows < 0].iloc[0]}."
+            f"No path of the manifest, such as {table['path'].iloc[0]!r}, is in {store.url}, "
+            f"which has {stored['location'].max()!r}."
         )
     return rows
 
 
-def photo_locations(store: Store, rows: np.ndarray) -> pd.Series:
-    """The rows' paths under their sources, if the store knows those."""
-    roots = [source["root"] for source in store.attrs["sources"]]
-    cells = zip(store.read("source_index", rows), store.read("path", rows), strict=True)
-    return pd.Series(
-        [_normal(locations.join(roots[source], path)) if roots else path for source, path in cells], rows, str
-    )
+def was_forgotten(table: pd.DataFrame, root: str, store: Store, rows: np.ndarray) -> np.ndarray:
+    """Which lines of a manifest list a person or a photo that `forget` took out of the store."""
+    forgotten = Forgotten(store)
+    barred = forgotten.has("subject", table["subject"].to_numpy(object))
+    if forgotten and len(absent := np.flatnonzero(rows < 0)):
+        names, paths = Names(store, loose=False), table["path"].iloc[absent]
+        barred[absent] |= [
+            any(map(names.was_erased, both)) for both in zip(paths, locate(root, paths), strict=True)
+        ]
+    if barred.any():
+        log.warning("Left out %s that `dfr forget` erased from %s.", count(barred.sum(), "image"), store.url)
+    if (unknown := (rows < 0) & ~barred).any():
+        example = printable(table["path"][unknown].iloc[0])
+        log.warning(f"{unknown.sum():,} images are not in {store.url} and get no pose, such as {example}.")
+    return barred
 
 
 class JoinedRows:
@@ -122,15 +145,3 @@ def joined_status(usable: np.ndarray, store: Store, rows: np.ndarray) -> np.ndar
     known = np.where(rows >= 0, store.status[rows], Status.OK)
     failure = np.where(np.isin(known, [Status.OK, Status.PENDING]), Status.NO_FACE, known)
     return np.where(usable & (known != Status.ERASED), Status.OK, failure)
-
-
-def _normal(location: str) -> str:
-    return location if locations.is_remote(location) else posixpath.normpath(location.replace(os.sep, "/"))
-
-
-def _positions(wanted: pd.Series, paths: pd.Series) -> np.ndarray:
-    """A path that is listed again is the next face in that file."""
-    ours, theirs = (
-        pd.MultiIndex.from_arrays([side, side.groupby(side).cumcount()]) for side in (wanted, paths)
-    )
-    return theirs.get_indexer(ours)

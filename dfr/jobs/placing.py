@@ -1,8 +1,8 @@
 """Telling whether a source is one that a store has, one that has moved, or a new one."""
 
 import logging
-import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,11 @@ from dfr.datasets import photos
 from dfr.datasets.sources import Source
 from dfr.errors import DfrError, UsageError
 from dfr.jobs.planning import in_shards
+from dfr.store.identity import locate
 from dfr.store.writing import Writer
 
 log = logging.getLogger("dfr")
-_SAMPLE = 9
+_SAMPLE = 32
 
 
 def place_sources(writer: Writer, sources: Sequence[Source], add: bool) -> dict[int, Source]:
@@ -27,7 +28,7 @@ def place_sources(writer: Writer, sources: Sequence[Source], add: bool) -> dict[
     unknown = [source for source in sources if source.url not in urls]
     for source in list(unknown):
         for index in sorted(set(range(len(records))) - set(placed)):
-            if _takes_over(writer, index, source):
+            if _takes_over(writer, index, source, add):
                 log.info("The source %s is now %s.", urls[index], source.url)
                 placed[index] = source
                 unknown = [other for other in unknown if other is not source]
@@ -47,55 +48,67 @@ def place_sources(writer: Writer, sources: Sequence[Source], add: bool) -> dict[
 
 def _refuse_overlap(sources: Sequence[Source]) -> None:
     if len(sources) > 1:
-        files = [set(_places(source.root, [*source.table.path, *source.shards])) for source in sources]
-        every = pd.Index([file for listed in files for file in listed])
-        if every.has_duplicates:
-            raise UsageError(f"{every[every.duplicated()][0]} is in two of the sources. Name it once.")
+        every = pd.concat([_listed(source)["location"].drop_duplicates() for source in sources])
+        if every.duplicated().any():
+            raise UsageError(f"{every[every.duplicated()].iloc[0]} is in two of the sources. Name it once.")
 
 
-def _places(root: str, paths: Sequence[str] | np.ndarray) -> list[str]:
-    places = (locations.join(root, path) for path in paths)
-    return [place if locations.is_remote(place) else os.path.normpath(place) for place in places]
+def _listed(source: Source) -> pd.DataFrame:
+    files = [*source.table.path, *source.shards]
+    return pd.DataFrame({"file": files, "location": locate(source.root, files)}).drop_duplicates("location")
 
 
-def _takes_over(writer: Writer, index: int, source: Source) -> bool:
-    """Whether `source` holds the photos of the store's source `index`."""
-    paths = writer.read("path")
+def _takes_over(writer: Writer, index: int, source: Source, add: bool) -> bool:
+    """Whether `source` is the store's source `index` in another place or listing.
+
+    Sharing a few photos is not enough: the others would count as vanished, and `--prune` would erase them.
+    """
+    record, paths = writer.attrs["sources"][index], writer.read("path")
     rows = np.flatnonzero((writer.read("source_index") == index) & (paths != ""))
+    is_there = locations.exists(record["url"])
     if not len(rows):
+        return not add
+    files = pd.Series(
+        [
+            photos.shard_of(path) if packed else path
+            for path, packed in zip(paths[rows], in_shards(writer)[rows], strict=True)
+        ]
+    )
+    listed, places = _listed(source), locate(record["root"], files)
+    expected = writer.read("file_stamp", rows) != photos.VANISHED
+    stored, same_place = places[expected].nunique(), places.isin(listed["location"])
+
+    if same_place.any():
+        shared = places[same_place].nunique()
+        if not (same_place[expected].all() if add and is_there else 2 * shared > min(stored, len(listed))):
+            raise DfrError(
+                f"{places[same_place].iloc[0]} is in both {source.url} and the store's source "
+                f"{record['url']}, which lists other photos too. List each photo once, "
+                "or name a source that lists them all."
+            )
+        if record["root"] != source.root:  # it spells the same files differently
+            spelt = places.map(listed.set_index("location")["file"]).fillna(places)
+            renamed = [
+                new + path[len(old) :] for new, old, path in zip(spelt, files, paths[rows], strict=True)
+            ]
+            with writer.rewriting():
+                writer.put("path", rows, renamed)
         return True
-    packed = in_shards(writer)[rows]
-    files = [
-        photos.shard_of(path) if inside else path for path, inside in zip(paths[rows], packed, strict=True)
-    ]
-    listed = [*source.table.path, *source.shards]
-    common = rows[pd.Index(files).isin(listed)]
-    old_root = writer.attrs["sources"][index]["root"]
-    if len(common) and (old_root == source.root or _same_content(writer, common, source.root)):
-        return True
 
-    # A manifest in another folder spells the same files differently.
-    spelling = dict(zip(_places(source.root, listed), listed, strict=True))
-    places = _places(old_root, files)
-    if not any(place in spelling for place in places):
-        return False
-    renamed = [
-        spelling.get(place, place) + path[len(file) :]
-        for place, file, path in zip(places, files, paths[rows], strict=True)
-    ]
-    with writer.rewriting():
-        writer.put("path", rows, renamed)
-    return True
+    same_path = files.isin(listed["file"]).to_numpy()
+    shared = files[same_path].nunique() * _share_unchanged(writer, rows[same_path], source.root)
+    if is_there:
+        return not add and 2 * shared > stored
+    return 2 * shared > (stored if add else min(stored, len(listed)))
 
 
-def _same_content(writer: Writer, rows: np.ndarray, root: str) -> bool:
+def _share_unchanged(writer: Writer, rows: np.ndarray, root: str) -> float:
+    """Of a sample of the rows that were read before, how many have the same bytes under `root`."""
     hashes = writer.read("content_hash", rows)
     read_before = np.flatnonzero(hashes != "")
     sample = read_before[:: max(len(read_before) // _SAMPLE, 1)][:_SAMPLE]
     agreeing = 0
     for place in sample:
-        try:
+        with suppress(OSError):
             agreeing += photos.content_hash(writer.read_file(root, rows[place])) == hashes[place]
-        except OSError:
-            continue
-    return 2 * agreeing >= len(sample)
+    return agreeing / len(sample) if len(sample) else 1.0

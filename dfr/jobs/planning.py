@@ -13,11 +13,13 @@ from dfr.datasets import hints, photos
 from dfr.datasets.sources import Source
 from dfr.datasets.where import select
 from dfr.errors import DfrError
+from dfr.jobs.vanished import follow_moves
 from dfr.status import Status
 from dfr.store.forgotten import Forgotten, path_keys
+from dfr.store.identity import locate
 from dfr.store.labels import stacked, write_labels
 from dfr.store.writing import Writer
-from dfr.words import count, printable
+from dfr.words import count
 
 log = logging.getLogger("dfr")
 
@@ -66,7 +68,10 @@ def enter_rows(
         keys = path_keys(own["source_index"], table.path)
         barred = forgotten.has("subject", table.subject.to_numpy(object)) | forgotten.has("path", keys)
         writer.erase(np.sort(rows[barred & (rows >= 0)]))
+        if passed_over := int((entering & barred).sum()):
+            log.info("Passed over %s that `dfr forget` keeps out.", count(passed_over, "image"))
         entering &= ~barred
+        table = forgotten.without_former_names(table)
     rows = np.where(entering, rows, -1)
     chosen = table if entering.all() else table[entering]
     own = {name: values[entering] for name, values in own.items()}
@@ -117,13 +122,23 @@ def plan_files(writer: Writer, sources: dict[int, Source], choices: Choices) -> 
             loose[stored[[path.startswith(tuple(source.denied)) for path in paths[stored]]]] = False
     loose[rows[rows >= 0]] = False
 
-    # Rows that lost their path to damage take the files that have no row, which restores their order.
     vacant = np.flatnonzero((paths == "") & (writer.status != Status.ERASED))
-    homeless = np.flatnonzero((rows < 0) & selected) if len(vacant) else vacant
-    barred = Forgotten(writer).has("path", path_keys(origins[homeless], table.path.iloc[homeless]))
-    homeless = homeless[~barred][: len(vacant)]
-    rows[homeless] = vacant[: len(homeless)]
-    writer.erase(vacant[len(homeless) :])
+    if len(vacant) or loose.any():
+        new = np.flatnonzero(rows < 0)
+        new = new[~Forgotten(writer).has("path", path_keys(origins[new], table.path.iloc[new]))]
+        if len(new) and loose.any():
+            roots = pd.Series(origins[new]).map({index: source.root for index, source in sources.items()})
+            files = {
+                "location": locate(roots.to_numpy(object), table.path.iloc[new]),
+                "hint_stamp": hints.hint_stamps(table.iloc[new]),
+                "selected": selected[new],
+            }
+            rows[new] = follow_moves(writer, np.flatnonzero(loose), pd.DataFrame(files))
+            loose[rows[rows >= 0]] = False
+        # Rows that lost their path to damage take the files that have no row, which restores their order.
+        homeless = new[(rows[new] < 0) & selected[new]][: len(vacant)]
+        rows[homeless] = vacant[: len(homeless)]
+        writer.erase(vacant[len(homeless) :])
 
     if len(table):
         rows = enter_rows(writer, rows, table, selected, source_index=origins)
@@ -167,8 +182,7 @@ def _compare(
     before = rows[seen]
     listed = table.iloc[seen]
     stamps = _stamps(sources, origins[seen], listed.path.tolist())
-    cells = [listed[name] if name in listed else [""] * len(seen) for name in (hints.BOX, hints.LANDMARKS)]
-    same_hints = np.array(list(map(hints.hint_stamp, *cells)), np.int64) == writer.read("hint_stamp", before)
+    same_hints = hints.hint_stamps(listed) == writer.read("hint_stamp", before)
     there = stamps != _GONE
     changed = there & (stamps != _UNKNOWN) & ((stamps != writer.read("file_stamp", before)) | ~same_hints)
     todo = np.concatenate([rows[chosen[again]], before[changed]])
@@ -201,24 +215,3 @@ def _stamps(sources: dict[int, Source], origins: np.ndarray, paths: list[str]) -
             part = slice(start, start + 10_000)
             stamps[part] = list(lookups.map(stamp, origins[part], paths[part]))
     return stamps
-
-
-def settle_vanished(writer: Writer, unlisted: np.ndarray, gone: np.ndarray, prune: bool) -> None:
-    """Report the files that have vanished. Their rows stay as they are, unless `prune`."""
-    vanished = np.union1d(unlisted, gone)
-    if not len(vanished):
-        return
-    names = printable(", ".join(writer.read("path", vanished[:3]))) + (", ..." if len(vanished) > 3 else "")
-    if prune:
-        writer.erase(unlisted)
-        log.warning("Pruned %s that vanished from the source: %s", count(len(vanished), "file"), names)
-    else:
-        gone = unlisted[writer.status[unlisted] == Status.PENDING]
-        log.warning(
-            "%s vanished from the source: %s\nTheir signatures are kept; --prune removes them.",
-            count(len(vanished), "file"),
-            names,
-        )
-    if len(gone):
-        columns = {"status": Status.MISSING, "detail": "no such file"}
-        writer.write_rows(gone, {name: np.full(len(gone), value) for name, value in columns.items()})

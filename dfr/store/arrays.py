@@ -36,6 +36,7 @@ def write_store(
     pairs: Mapping[str, pd.DataFrame] | None = None,
     sources: list[dict[str, Any]] | None = None,
     own: Mapping[str, np.ndarray] | None = None,
+    forgotten: Mapping[str, Any] | None = None,
     shared: bool = False,
 ) -> Store:
     """Write a new store with one row per row of `table`.
@@ -43,7 +44,8 @@ def write_store(
     A column of `table` named as one of the store's variables fills it, and any other becomes a label.
     Without `status`, a row is ok if it has any weight. `faces` holds variables such as `landmarks`.
     The arrays are only ever sliced, so memory maps will do. `source` is the folder of the photos;
-    or give another store's `sources`, and in `own` each row's `source_index` and place in a shard.
+    or give another store's `sources`, and in `own` each row's `source_index` and place in a shard,
+    and in `forgotten` its record of whom to keep out.
     """
     url = locations.absolute(out)
     arrays = dict(faces or {})
@@ -68,6 +70,7 @@ def write_store(
         create_store(url, scoring=scoring, fingerprint=fingerprint, pipeline=described)
         writer = Writer(url, lock)
         writer.commit(arrays="", layout=layout)
+        writer.set_attrs(forgotten=forgotten)
         if sources:
             writer.set_sources(sources)
         elif source:

@@ -1,21 +1,21 @@
 """The one list of what dfr has made from a store, which is where `forget` looks.
 
-Each output is a small file in the store's folder `.derived`, so that no two jobs need a lock to add theirs.
+The list is a hidden folder beside the store, with a small file for each output, so adding one needs no lock.
 """
 
 import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from dfr import locations
 from dfr.errors import DfrError
 from dfr.store import schema
-from dfr.store.output import kind_of
+from dfr.store.output import DERIVED, kind_of
 from dfr.store.reading import Store
 
-FOLDER = ".derived"
 Kind = Literal["matches", "audit", "report", "comparison", "store", "export"]
 
 
@@ -25,10 +25,13 @@ class Output(NamedTuple):
 
 
 def register(store: Store, kind: Kind, url: str) -> None:
-    """Note an output before it is written. Whoever may only read the store leaves no note."""
+    """Note an output before it is written. Whoever cannot write beside the store leaves no note."""
     entry = json.dumps({"kind": kind, "url": url, "store": store.url}).encode()
-    location = locations.join(store.url, f"{FOLDER}/{hashlib.sha256(entry).hexdigest()[:32]}.json")
+    folder = _folder(store)
+    location = locations.join(folder, f"{hashlib.sha256(entry).hexdigest()[:32]}.json")
     with suppress(OSError):
+        if not locations.is_remote(folder):
+            Path(folder).mkdir(Path(store.url).stat().st_mode & 0o777, exist_ok=True)
         if not locations.exists(location):
             locations.write_bytes(location, entry, private=False)
 
@@ -58,13 +61,17 @@ def deriving(stores: Iterable[Store], kind: Kind, url: str, files: Iterable[str]
 
 def registered(store: Store) -> list[Output]:
     """The noted outputs that still exist. A copy of a store does not own those of its original."""
-    folder, outputs = locations.join(store.url, FOLDER), []
+    folder, outputs = _folder(store), []
     for name in locations.children(folder):
         if name.endswith(".json"):
             entry = json.loads(locations.read_bytes(locations.join(folder, name)))
             places = _places(entry["url"], entry["store"], store.url)
             outputs += [Output(entry["kind"], place) for place in places if locations.exists(place)]
     return list(dict.fromkeys(outputs))
+
+
+def _folder(store: Store) -> str:
+    return locations.join(locations.parent(store.url), f".{Path(store.url).name}{DERIVED}")
 
 
 def _places(output: str, store_then: str, store_now: str) -> list[str]:

@@ -1,17 +1,21 @@
 """What `forget` leaves behind, so that extraction can keep its rows out: salted digests, no names."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from dfr.store.reading import Store
 from dfr.store.writing import Writer
 
+FORMER_SUBJECT = "subject_before"  # in a curated manifest
+
 
 class Forgotten:
-    """Digests of three kinds of value: "subject", "path" and "content"."""
+    """Digests of values by kind: "subject", "path", a path's "ending", "content" and "condition"."""
 
     def __init__(self, store: Store) -> None:
         recorded = store.attrs.get("forgotten") or {}
@@ -26,6 +30,13 @@ class Forgotten:
             return np.zeros(len(values), bool)
         return np.array([self._digest(kind, value) in self._digests for value in values], bool)
 
+    def without_former_names(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A source's labels, but for forgotten people's names on photos that have been relabelled since."""
+        if FORMER_SUBJECT not in table:
+            return table
+        names = table[FORMER_SUBJECT]
+        return table.assign(**{FORMER_SUBJECT: names.mask(self.has("subject", names.to_numpy(object)), "")})
+
     def add(self, kind: str, values: Iterable[str]) -> None:
         self._digests.update(self._digest(kind, value) for value in values if value)
 
@@ -36,6 +47,16 @@ class Forgotten:
         return hashlib.blake2b(
             f"{kind} {value}".encode(), digest_size=12, key=self._salt.encode()
         ).hexdigest()
+
+
+def naming(texts: pd.Series, people: Iterable[str]) -> np.ndarray:
+    """Which texts hold one of these names as a whole word, in any letter case."""
+    names = "|".join(map(re.escape, people))
+    if not names:
+        return np.zeros(len(texts), bool)
+    word = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])", re.IGNORECASE)
+    codes, distinct = pd.factorize(texts)
+    return np.array([bool(word.search(text)) for text in distinct], bool)[codes]
 
 
 def path_keys(source_indexes: Iterable[int], paths: Iterable[str]) -> list[str]:

@@ -23,7 +23,7 @@ from dfr.status import Status
 from dfr.store.forgotten import Forgotten, path_keys
 from dfr.store.reading import EVERY_ROW, Rows, Store
 
-ABSENT, ERASED = -1, -2
+ABSENT, ERASED, AMBIGUOUS = -1, -2, -3
 _EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,3}$")
 # From the surest sign that two rows hold one face to the weakest. A file may be listed once per face.
 _EVIDENCE = (
@@ -116,25 +116,34 @@ class Names:
 
     def rows(self, names: Iterable[str], context: str) -> np.ndarray:
         """Each name's row, ABSENT, or ERASED if `forget` took it. Raises if a name fits several rows."""
+        found = self.find(names := np.asarray(names, object))
+        for name in names[found == AMBIGUOUS][:1]:
+            self.faces_in(name, context)
+            raise DfrError(f"{context}: {name!r} is listed once for each of several faces in it.")
+        return found
+
+    def find(self, names: Iterable[str]) -> np.ndarray:
+        """Each name's row, ABSENT, ERASED or AMBIGUOUS."""
         codes, distinct = pd.factorize(np.asarray(names, object))
-        paths = pd.Series(np.arange(len(self._paths)), self._paths)[self._paths != ""]
-        found = (
-            paths[~paths.index.duplicated(keep=False)]
-            .reindex(distinct, fill_value=ABSENT)
-            .to_numpy(copy=True)
-        )
+        rows = pd.Series(np.arange(len(self._paths)), self._paths)[self._paths != ""]
+        lone = rows[~rows.index.duplicated(keep=False)]
+        found = lone.reindex(distinct, fill_value=ABSENT).to_numpy(copy=True)
         for place in np.flatnonzero(found == ABSENT):
-            rows = self.faces_in(name := distinct[place], context)
-            if len(rows) > 1:
-                raise DfrError(f"{context}: {name!r} is listed once for each of several faces in it.")
-            found[place] = rows[0] if rows else ERASED if self.was_erased(name) else ABSENT
+            if fitting := self.fitting(distinct[place]):
+                found[place] = fitting[0] if len(fitting) == 1 else AMBIGUOUS
+            elif self.was_erased(distinct[place]):
+                found[place] = ERASED
         return found[codes]
+
+    def fitting(self, name: str) -> list[int]:
+        """Every row that `name` could mean."""
+        return self._candidates(name, bare=False) or (
+            self._candidates(name, bare=True) if self._loose else []
+        )
 
     def faces_in(self, name: str, context: str) -> list[int]:
         """The rows of the one file that `name` means; none if there is no such file."""
-        rows = self._candidates(name, bare=False) or (
-            self._candidates(name, bare=True) if self._loose else []
-        )
+        rows = self.fitting(name)
         files = list(dict.fromkeys(self._locations[row] for row in rows))
         if len(files) > 1:
             raise DfrError(

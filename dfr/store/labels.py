@@ -1,6 +1,7 @@
 """Bringing a store's labels into line with its sources', whatever their types have become."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,25 +32,38 @@ def write_labels(writer: Writer, rows: np.ndarray, table: pd.DataFrame, **own: n
     columns = {name: column for column, name in schema.label_names(table.columns).items()}
     stored = [name for name in writer.variables if writer.role(name) is Role.LABEL and name != "status"]
     new = rows < 0
-    appended = {}
+    appended, changes = {}, _Changes([], {}, {})
     for name in dict.fromkeys([*stored, *columns, *own]):
         if name in columns or name not in (*schema.FIXED, *schema.BOOKKEEPING):
             values = _values(table, columns.get(name))
         else:
             values = own[name] if name in own else writer.blank(name, len(table))
-        if new.all() and name in stored and _fits(values, writer.blank(name, 0).dtype):
+        if new.all() and name in writer.documents and _fits(values, writer.blank(name, 0).dtype):
             appended[name] = _as_type(values, writer.blank(name, 0).dtype)
-        elif (dtype := _update(writer, name, columns.get(name), rows, values)) is not None:
+        elif (dtype := _compare(writer, name, columns.get(name), rows, values, changes)) is not None:
             appended[name] = _as_type(values[new], dtype)
+    # Every commit writes the description of all columns, so they change together.
+    writer.drop(*changes.dropped, *changes.replaced)
+    writer.add_labels(changes.replaced.values())
+    if changes.edited:
+        with writer.rewriting():
+            for name, edits in changes.edited.items():
+                writer.put(name, *edits)
     rows = rows.copy()
     rows[new] = writer.append(int(new.sum()), appended)
     return rows
 
 
-def _update(
-    writer: Writer, name: str, column: str | None, rows: np.ndarray, values: np.ndarray
+class _Changes(NamedTuple):
+    dropped: list[str]
+    replaced: dict[str, tuple[schema.Variable, np.ndarray]]
+    edited: dict[str, tuple[np.ndarray, np.ndarray]]  # rows, and their new values
+
+
+def _compare(
+    writer: Writer, name: str, column: str | None, rows: np.ndarray, values: np.ndarray, changes: _Changes
 ) -> np.dtype | None:
-    """Returns the column's type, or None if no row has it any more."""
+    """Notes in `changes` what a column needs. Returns its type, or None if no row has it any more."""
     exists = name in writer.documents
     if exists:
         before = writer.read(name)
@@ -59,18 +73,22 @@ def _update(
     others = writer.status != Status.ERASED
     others[rows[known]] = False
     if column is None and name not in (*schema.FIXED, *schema.BOOKKEEPING) and _is_blank(before[others]):
-        writer.drop(name)
+        changes.dropped.append(name)
         return None
     dtype = before.dtype if name in schema.FIXED else _common_type([values, before[others]])
     after = np.full(writer.size, "" if dtype.kind == "O" else np.nan if dtype.kind == "f" else 0, dtype)
     after[others] = _as_type(before[others], dtype)
     after[rows[known]] = _as_type(values[known], dtype)
     if not exists or dtype != before.dtype:
-        writer.set_label(schema.label_variable(name, dtype, column), after)
+        changes.replaced[name] = schema.label_variable(name, dtype, column), after
     elif len(changed := np.flatnonzero((after != before) & ~(pd.isna(after) & pd.isna(before)))):
-        with writer.rewriting():
-            writer.put(name, changed, after[changed])
+        changes.edited[name] = changed, after[changed]
     return dtype
+
+
+def as_text(values: np.ndarray) -> np.ndarray:
+    """A column of labels as text, whatever type it was given."""
+    return _as_type(values, np.dtype(object))
 
 
 def _values(table: pd.DataFrame, name: str | None) -> np.ndarray:
@@ -90,7 +108,8 @@ def _is_blank(values: np.ndarray) -> bool:
 
 
 def _common_type(pieces: Sequence[np.ndarray]) -> np.dtype:
-    filled = [piece for piece in pieces if not _is_blank(piece)] or pieces[:1]
+    text = [piece for piece in pieces if len(piece) and piece.dtype == object]
+    filled = [piece for piece in pieces if not _is_blank(piece)] or text or pieces[:1]
     dtype = np.result_type(*filled)
     has_gaps = any(len(piece) and _is_blank(piece) for piece in pieces)
     return np.dtype(float) if has_gaps and dtype.kind == "i" else dtype

@@ -18,6 +18,7 @@ from dfr import __version__, locations
 from dfr.errors import DfrError
 from dfr.matching.blocks import spans
 from dfr.store import schema
+from dfr.store.derived import register
 from dfr.store.lock import Lock, writer_lock
 from dfr.store.output import (
     DOCUMENT,
@@ -186,6 +187,8 @@ class ResultWriter(Result):
             "gallery": _describe(gallery, url),
             "job": "",
         }
+        for store in (probes, gallery):
+            register(store, "matches", url)
         lock.check()
         write_root(url, root_document(attrs, {}))
         writer = cls(url, lock)
@@ -254,6 +257,8 @@ class ResultWriter(Result):
             locations.remove(locations.join(self.url, name))
 
     def erase(self, probe_rows: np.ndarray, gallery_rows: np.ndarray) -> None:
+        if self.attrs.get("selection"):  # it may spell out a name
+            self.commit(selection="Selected by a condition, which `dfr forget` has removed.")
         if not self.finished:
             return self.clear()
         self.commit(job="")

@@ -25,6 +25,10 @@ def corrections(attrs: dict[str, Any], documents: dict[str, Any]) -> dict[str, C
     if CONVENTIONS.items() <= attrs.items():
         return {}
     found: dict[str, Correction] = {"yaw": _camera_yaw}
+    # A sidecar's field without a name was written outside any array's folder, and cannot be read.
+    documents.pop("", None)
+    if "arrays" in attrs and documents.get("signature_embedding", {}).get("data_type") == "float32":
+        found["signature_embedding"] = _scaled_vectors
     layouts = {attrs["layout"], *(source["layout"] for source in attrs["sources"])}
     if "multi-pie" in layouts and {"camera", "label_yaw"} <= documents.keys():
         found["label_yaw"] = _multi_pie_yaw
@@ -46,6 +50,10 @@ def _copy_of(name: str, stored: Stored) -> np.ndarray:
 
 def _unknown(stored: Stored) -> np.ndarray:
     return np.full(len(stored("status")), np.nan, np.float32)
+
+
+def _scaled_vectors(stored: Stored) -> np.ndarray:
+    return schema.in_safe_range(stored("signature_embedding"))
 
 
 def _camera_yaw(stored: Stored) -> np.ndarray:

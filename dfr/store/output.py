@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # Zarr is slow to import, and a store on a disk does without 
 
 DOCUMENT = "zarr.json"
 KIND = "dfr_kind"
+DERIVED = ".dfr.derived"  # ends the name of the list of what was made from a store
 GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
 
 
@@ -78,8 +79,8 @@ def kind_of(url: str) -> str | None:
 
 
 def contents(url: str) -> list[str]:
-    """What a folder holds, apart from clutter and what a killed writer leaves."""
-    leftovers = (locations.PARTIAL, lock.SUFFIX)
+    """What a folder holds, apart from clutter, dfr's hidden files and what a killed writer leaves."""
+    leftovers = (locations.PARTIAL, lock.SUFFIX, DERIVED)
     return [name for name in locations.children(url) if not (is_clutter(name) or name.endswith(leftovers))]
 
 

@@ -1,8 +1,10 @@
 """A signature store, as it was at the moment of opening."""
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +17,7 @@ from dfr.matching.scoring import Patches, Scoring
 from dfr.status import Status
 from dfr.store import migration, schema
 from dfr.store.chunks import DiskArray, ZarrArray, open_array
-from dfr.store.output import KIND, DamagedStoreError, read_root
+from dfr.store.output import DOCUMENT, KIND, DamagedStoreError, read_root
 from dfr.store.schema import Role
 
 if TYPE_CHECKING:
@@ -197,6 +199,10 @@ class Store:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_arrays": {}}
 
+    @cached_property
+    def _opening(self) -> bytes:
+        return json.dumps({"attributes": self.attrs}, sort_keys=True).encode()[:-1]
+
     def _array(self, name: str) -> DiskArray | ZarrArray:
         if name not in self._arrays:
             self._arrays[name] = open_array(self.url, name, self.documents[name])
@@ -236,6 +242,13 @@ class Store:
 
     def check_unchanged(self) -> None:
         """Raise if finished rows were rewritten or erased since the store was opened."""
+        # The attributes open the root document, and the rest of it grows with the number of columns.
+        with suppress(OSError):
+            if (
+                locations.read_bytes(locations.join(self.url, DOCUMENT), 0, len(self._opening))
+                == self._opening
+            ):
+                return
         revision = (read_root(self.url) or {}).get("attributes", {}).get("revision")
         if revision != self.attrs["revision"]:
             raise DfrError(f"Rows of {self.url} were rewritten after it was opened. Open it again.")

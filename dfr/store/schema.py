@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
@@ -153,18 +154,29 @@ def signature_variables(scoring: Scoring) -> list[Variable]:
     return variables
 
 
+def in_safe_range(vectors: np.ndarray) -> np.ndarray:
+    """Vectors whose squares would vanish or overflow in float32 are scaled, which keeps their cosines."""
+    _, exponents = np.frexp(np.abs(vectors).max(axis=-1, keepdims=True, initial=0))
+    return np.ldexp(vectors, np.where(np.abs(exponents) > 20, -exponents, 0))
+
+
 def label_names(columns: Iterable[str]) -> dict[str, str]:
     """A variable name for each of a user's columns that is a safe file name and hides none of dfr's."""
     reserved = {*FIXED, *BOOKKEEPING, "image", PAIRS, *(name for fixed in _FIXED for name in fixed.sizes)}
     names: dict[str, str] = {}
+    taken: set[str] = set()
+    repeats: Counter[str] = Counter()
     for column in columns:
-        name = re.sub(r"[^\w -]", "_", column).strip()[:60]
+        name = re.sub(r"[^\w -]", "_", column).strip()[:60] or "unnamed"
         if column not in ("path", "subject"):
             if name.lower() in reserved or name.lower().startswith(("signature", "patch_", "value_", "__")):
                 name = f"label_{name}"
-            while name.lower() in (taken.lower() for taken in names.values()):
-                name += "_"
+            stem = name
+            while name.lower() in taken:
+                repeats[stem] += 1
+                name = stem + ("_" * repeats[stem] if repeats[stem] < 4 else f"_{repeats[stem]}")
         names[column] = name
+        taken.add(name.lower())
     return names
 
 

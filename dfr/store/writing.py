@@ -8,7 +8,7 @@ The root document is the commit point for rows and variables, and `status` for a
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -130,18 +130,21 @@ class Writer(Store):
         self.commit()
         return rows
 
-    def set_label(self, variable: Variable, values: np.ndarray) -> None:
-        """Add a column, or replace one with another of a different type."""
-        self.drop(variable.name)
-        self._declare(variable)
-        for chunk in self.chunks(variable.name):
-            self.write_chunk(variable.name, chunk, values[chunk])
+    def add_labels(self, columns: Collection[tuple[Variable, np.ndarray]]) -> None:
+        if not columns:
+            return
+        self._begin()
+        for variable, values in columns:
+            self._declare(variable)
+            for chunk in self.chunks(variable.name):
+                self.write_chunk(variable.name, chunk, values[chunk])
         self.commit()
 
-    def drop(self, name: str) -> None:
-        if name in self.documents:
+    def drop(self, *names: str) -> None:
+        if present := self.documents.keys() & names:
             with self.rewriting():
-                del self.documents[name]
+                for name in present:
+                    del self.documents[name]
             self._needs_tidying = True
 
     def set_pairs(self, protocol: str, pairs: pd.DataFrame) -> None:
@@ -207,6 +210,8 @@ class Writer(Store):
                 except DamagedStoreError:
                     done = {}  # the next writer tries again, after this one's repair
         self._corrections = {}
+        if "" in self._as_stored:
+            locations.remove(locations.join(self.url, "c/0"))
         self._delete_leftovers()
         self._write_documents()
         self.commit(state=self.attrs["state"], **done)

@@ -30,7 +30,7 @@ def audit(
     """
     opened, url = Store.of(store), locations.absolute(out)
     with writer_lock(url):
-        claim_folder(url, shared=shared)
+        claim_folder(url, opened, shared=shared)
         result = locations.join(url, RUN_MATCHES)
         write_matches(
             opened,

@@ -1,27 +1,31 @@
 """`dfr.forget`."""
 
 import os
-from collections.abc import Callable, Iterable
+import shlex
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from dfr import locations
-from dfr.curation.folder import erase_in_audit, is_audit_of
+from dfr.curation.folder import erase_in_audit
 from dfr.datasets import photos
 from dfr.datasets.tables import one_spelling
-from dfr.datasets.where import select
+from dfr.erasure import rows as store_rows
+from dfr.erasure.look_alikes import LookAlike, find_look_alikes
+from dfr.erasure.outputs import Outputs, find_outputs, mentions_any, summary_of
+from dfr.erasure.request import Wanted, resolve
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation import saved
 from dfr.locations import Location
 from dfr.status import Status
-from dfr.store import matches, schema
-from dfr.store.damage import repair
-from dfr.store.forgotten import Forgotten, path_keys
-from dfr.store.identity import Names, endings
-from dfr.store.lock import writer_lock
-from dfr.store.output import contents, kind_of
+from dfr.store import matches
+from dfr.store.derived import Output
+from dfr.store.lock import Lock, writer_lock
+from dfr.store.output import DamagedStoreError
 from dfr.store.reading import Store
 from dfr.store.writing import Writer
 from dfr.verbs.evaluate import refresh_reports
@@ -30,7 +34,7 @@ from dfr.words import count, printable
 _OUT_OF_REACH = (
     "the photos themselves, and manifests that list them",
     "exports, backups and other copies",
-    "results, audits and reports elsewhere (name them with --also)",
+    "other runs of these photos, and outputs that were moved (name them with --also)",
     "models fitted on these photos",
     "earlier versions of objects on S3, and snapshots of a disk",
 )
@@ -39,7 +43,11 @@ _SHOWN = 10
 
 @dataclass(repr=False)
 class Erasure:
-    """`paths` are the erased images, of which `copies` were not asked for but are the same photo."""
+    """`paths` are the erased images, of which `copies` were not asked for but are the same photo.
+
+    New photos of `people` are kept out. `look_alikes` stay in the store but may show them, and `command`
+    erases those. `renamed` stay too, and lose their path, which held an erased name.
+    """
 
     dry_run: bool
     rows: list[int]
@@ -47,25 +55,39 @@ class Erasure:
     copies: list[str]
     outputs: list[str] = field(default_factory=list)
     out_of_reach: list[str] = field(default_factory=list)
+    people: list[str] = field(default_factory=list)
+    renamed: list[str] = field(default_factory=list)
+    look_alikes: list[LookAlike] = field(default_factory=list)
+    command: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"look_alikes": [alike._asdict() for alike in self.look_alikes]}
 
     def __repr__(self) -> str:
-        lines = [f"{'Would erase' if self.dry_run else 'Erased'} {count(len(self.paths), 'image')}:"]
-        shown = self.paths if self.dry_run else self.paths[:_SHOWN]
-        copies = set(self.copies)
-        lines += [f"  {path}{'  (the same photo)' if path in copies else ''}" for path in shown]
-        lines += ["  ..."] * (len(shown) < len(self.paths))
-        lines += ["from:", *(f"  {output}" for output in self.outputs)]
-        lines += ["dfr cannot reach:", *(f"  {thing}" for thing in self.out_of_reach)]
+        copies, most = set(self.copies), None if self.dry_run else _SHOWN
+        images = [f"{path}{'  (the same photo)' * (path in copies)}" for path in self.paths]
+        lines = [f"{'Would erase' if self.dry_run else 'Erased'} {count(len(images), 'image')}:"]
+        lines += _indented(images, most)
+        sections = {
+            "from:": (self.outputs, None),
+            "New photos of these people are kept out:": (self.people, most),
+            "These images of others keep their signature but lose their path, which names the person. "
+            "Move the files, and extract again:": (self.renamed, most),
+            "dfr cannot reach:": (self.out_of_reach, None),
+            "These images stay, and may show the same person. Look at them:": (
+                [f"{alike.path}  ({alike.reason})" for alike in self.look_alikes],
+                None,
+            ),
+            "To erase them too:": ([self.command] * bool(self.command), None),
+        }
+        for title, (entries, limit) in sections.items():
+            lines += [title, *_indented(entries, limit)] if entries else []
         return "\n".join(map(printable, lines))
 
 
-class _Outputs(NamedTuple):
-    """What was made from a store. `others` lie in its run's folder, but are not dfr's to edit."""
-
-    results: list[str]
-    audits: list[str]
-    reports: list[str]
-    others: list[str]
+def _indented(entries: list[str], most: int | None) -> list[str]:
+    shown = entries[:most]
+    return [f"  {entry}" for entry in shown + ["..."] * (len(shown) < len(entries))]
 
 
 def forget(
@@ -77,46 +99,42 @@ def forget(
     also: Location | Iterable[Location] = (),
     dry_run: bool = False,
 ) -> Erasure:
-    """Erase people, or single images, from a store and from the results and reports beside it.
+    """Erase people, or single images, from a store and from all that dfr has made of it.
 
     Rows are blanked in place. Later extractions pass over the same files, their renamed copies, and
-    any new photo of an erased subject. `also` names match results, audits and reports elsewhere.
+    any new photo of an erased subject. `also` names other runs and stores to erase them from, and outputs
+    that dfr does not know of. If anything that it lists cannot be cleaned, it raises.
     """
     subjects = [one_spelling(photos.escape(name)) for name in _listed(subject)]
     paths = [photos.escape(name) for name in _listed(path)]
     if not (subjects or paths or where) or "" in (*subjects, *paths):
         raise UsageError("Say what to forget: a subject, an image's path, or a condition.")
-    url = Store(store, salvage=True).url
-    outputs = _outputs(url, [locations.absolute(place) for place in _listed(also)])
-    with writer_lock(url) as lock:
-        # A writer may finish what a killed one began, which a dry run must not.
-        opened = Store(url) if dry_run else Writer(url, lock)
-        asked = _asked_rows(opened, subjects, paths, where)
-        rows, hashes = _with_copies(opened, asked)
-        erasure = Erasure(
-            dry_run,
-            rows.tolist(),
-            opened.read("path", rows).tolist(),
-            opened.read("path", np.setdiff1d(rows, asked)).tolist(),
-            [
-                url,
-                *outputs.results,
-                *outputs.audits,
-                *(f"{at}/{saved.REPORT_HTML}" for at in outputs.reports),
-            ],
-            [*_OUT_OF_REACH, *outputs.others],
-        )
-        if isinstance(opened, Writer):
-            state_before = opened.state
-            _erase(opened, rows, subjects, hashes)
-            # Every erased row, so that the same command finishes one that was interrupted.
-            erased = np.flatnonzero(opened.status == Status.ERASED)
-            for result in outputs.results:
-                matches.erase_rows(result, url, erased, state_before=state_before)
-            for audit in outputs.audits:
-                erase_in_audit(audit, Store(url), state_before=state_before)
-            for folder in outputs.reports:
-                refresh_reports(folder)
+    url, named = Store(store, salvage=True).url, list(map(locations.absolute, _listed(also)))
+    with ExitStack() as held:
+        locks = {url: held.enter_context(writer_lock(url))}
+        reached = find_outputs(Store(url, salvage=True), named)
+        for other in reached[1:]:
+            locks[other.store.url] = held.enter_context(writer_lock(other.store.url))
+            other.store = Store(other.store.url, salvage=True)
+        first = resolve(reached[0].store, subjects, paths, where, partial(_is_named_in, reached))
+        wanted = [first, *(first.in_another(other.store) for other in reached[1:])]
+        traces = list(map(store_rows.find_traces, wanted))
+        names = [*first.people, *(path for each in wanted for path in each.store.read("path", each.rows))]
+        for outputs in reached:
+            outputs.unclaimed = [output for output in outputs.unclaimed if mentions_any(output, names)]
+        erasure = _describe(dry_run, wanted, traces, reached)
+        if not dry_run:
+            failures = []
+            # The first store goes last. While it holds the rows, the same command finds them again.
+            for each, trace, outputs in reversed(list(zip(wanted, traces, reached, strict=True))):
+                failures += _erase(each, trace, outputs, locks[each.store.url], where, names)
+            if failures:
+                # The look-alikes cannot be found again.
+                alike = f"\nSome images may show the same person. This erases them:\n  {erasure.command}"
+                raise DfrError(
+                    f"The erasure is unfinished.\n{''.join(failures)}Run the same command again to finish it."
+                    + alike * bool(erasure.command)
+                )
     return erasure
 
 
@@ -124,75 +142,82 @@ def _listed(values: Location | Iterable[Location]) -> list[str]:
     return [os.fspath(value) for value in ([values] if isinstance(values, str | os.PathLike) else values)]
 
 
-def _outputs(url: str, also: list[str]) -> _Outputs:
-    folder, store = locations.parent(url), Store(url, salvage=True)
-    is_run = url == locations.join(folder, schema.RUN_STORE)
-    beside = [locations.join(folder, name) for name in contents(folder)]
-    places = [place for place in dict.fromkeys([*beside, *also]) if place != url]
-    results = [place for place in places if _holds(_is_result_of, place, store)]
-    audits = [place for place in places if _holds(is_audit_of, place, store)]
-    reports = [place for place in [folder] * is_run + also if saved.REPORT_JSON in contents(place)]
-    for place in set(also) - {*results, *audits, *reports}:
-        raise DfrError(f"{place} is not a match result, an audit or a report of {url}.")
-    own = {url, *results, *audits, *(locations.join(folder, name.partition("/")[0]) for name in saved.FILES)}
-    return _Outputs(results, audits, reports, [place for place in beside if is_run and place not in own])
+def _is_named_in(reached: list[Outputs], name: str) -> bool:
+    """Someone who was pruned or relabelled has no row left, but older outputs still name them."""
+    return any(
+        name in each.store.read("subject")
+        or name in store_rows.former_subjects(each.store)
+        or any(mentions_any(output, [name]) for output in each.made + each.unclaimed)
+        for each in reached
+    )
 
 
-def _holds(test: Callable[[str, Store], bool], place: str, store: Store) -> bool:
-    """A store may lie among other people's folders, which must not stop an erasure."""
+def _describe(
+    dry_run: bool, wanted: list[Wanted], traces: list[store_rows.Traces], reached: list[Outputs]
+) -> Erasure:
+    first, store = wanted[0], wanted[0].store
+    erasure = Erasure(
+        dry_run,
+        first.rows.tolist(),
+        store.read("path", first.rows).tolist(),
+        store.read("path", np.setdiff1d(first.rows, first.asked)).tolist(),
+        out_of_reach=list(_OUT_OF_REACH),
+        people=first.people,
+    )
+    for each, trace, outputs in zip(wanted, traces, reached, strict=True):
+        cleaned = [
+            output for output in outputs.made + outputs.unclaimed if output.kind not in ("store", "export")
+        ]
+        erasure.outputs += [each.store.url, *filter(locations.exists, map(_shown, cleaned))]
+        erasure.renamed += each.store.read("path", trace.misfiled).tolist()
+        erasure.out_of_reach += [*outputs.of_kind("export"), *outputs.others]
+        erasure.out_of_reach += store_rows.other_mentions(each, trace)
     try:
-        return test(place, store)
-    except (OSError, DfrError):
-        return False
+        erasure.look_alikes = find_look_alikes(first, reached[0].of_kind("audit"))
+    except DamagedStoreError:
+        erasure.out_of_reach.append("look-alikes, since the store's signatures are damaged")
+    if erasure.look_alikes:
+        flags = (word for alike in erasure.look_alikes for word in ("--path", alike.location))
+        others = (word for each in reached[1:] for word in ("--also", each.store.url))
+        erasure.command = shlex.join(["dfr", "forget", store.url, *flags, *others])
+    return erasure
 
 
-def _is_result_of(place: str, store: Store) -> bool:
-    is_result = kind_of(place) == matches.MATCHES
-    return is_result and any(matches.Result(place).is_of(side, store) for side in matches.SIDES)
+def _shown(output: Output) -> str:
+    file = {"report": saved.REPORT_HTML, "comparison": saved.COMPARISON_JSON}.get(output.kind)
+    return locations.join(output.url, file) if file else output.url
 
 
-def _asked_rows(store: Store, subjects: list[str], paths: list[str], where: str | None) -> np.ndarray:
-    """A name that fits nothing is an error, unless it was forgotten before."""
-    forgotten = Forgotten(store)
-    chosen = np.zeros(store.size, bool)
-    stored_subjects = store.read("subject")
-    for name in subjects:
-        found = stored_subjects == name
-        if not found.any() and not forgotten.has("subject", [name])[0]:
-            alike = sorted(other for other in set(stored_subjects) if other.casefold() == name.casefold())
-            hint = f" Did you mean {alike[0]!r}?" if alike else ""
-            raise DfrError(f"{store.url} has no subject {name!r}. Nothing was erased.{hint}")
-        chosen |= found
-    names = Names(store, loose=False)
-    for name in paths:
-        spellings = name, locations.absolute_source(name)
-        rows = names.faces_in(name, "Nothing was erased") or names.faces_in(spellings[1], "")
-        if not rows and not any(map(names.was_erased, spellings)):
-            raise DfrError(f"{store.url} has no image {name!r}. Nothing was erased.")
-        chosen[rows] = True
-    if where:
-        found = np.isin(np.arange(store.size), select(store, where)) & (store.status != Status.ERASED)
-        if not found.any() and not forgotten:
-            raise DfrError(f"No image of {store.url} satisfies {where!r}. Nothing was erased.")
-        chosen |= found
-    return np.flatnonzero(chosen)
-
-
-def _with_copies(store: Store, rows: np.ndarray) -> tuple[np.ndarray, set[str]]:
-    """A copy under another name holds the same signature. Returns all rows, and their content hashes."""
-    hashes = store.read("content_hash")
-    photos_asked = rows[~np.isin(store.status[rows], (Status.EMPTY_FILE, Status.NOT_AN_IMAGE))]
-    wanted = set(hashes[photos_asked]) - {""}
-    return np.union1d(rows, np.flatnonzero([value in wanted for value in hashes])).astype(int), wanted
-
-
-def _erase(writer: Writer, rows: np.ndarray, subjects: list[str], hashes: set[str]) -> None:
-    forgotten = Forgotten(writer)
-    forgotten.add("subject", subjects)
-    forgotten.add("path", path_keys(writer.read("source_index", rows), writer.read("path", rows)))
-    forgotten.add("ending", endings(writer.read("path", rows)))
-    forgotten.add("content", hashes)
-    repair(writer)
-    forgotten.save(writer)
-    writer.erase(rows)
-    writer.finish()
+def _erase(
+    wanted: Wanted,
+    traces: store_rows.Traces,
+    outputs: Outputs,
+    lock: Lock,
+    where: str | None,
+    names: list[str],
+) -> list[str]:
+    """One output that cannot be cleaned does not spare the others. Returns what went wrong."""
+    url, state_before = wanted.store.url, wanted.store.state
+    store_rows.erase(Writer(url, lock), wanted, traces, where)
+    store, failures = Store(url), []
+    # Every erased row, so that the same command finishes one that was interrupted.
+    erased = np.flatnonzero(store.status == Status.ERASED)
+    # Listed again, for what was written since: any later writer finds the store changed.
+    later = find_outputs(store, [])[0].made
+    for output in sorted({*outputs.made, *later, *outputs.unclaimed}):
+        try:
+            if output.kind == "matches":
+                matches.erase_rows(output.url, url, erased, state_before=state_before)
+            elif output.kind == "audit":
+                erase_in_audit(output.url, store, wanted.people, names, state_before)
+            elif output.kind in ("report", "comparison") and not locations.exists(summary_of(output)):
+                saved.remove_files(output.url, (summary_of(output).rpartition("/")[2],))
+            elif output.kind == "comparison":
+                saved.remove_files(output.url, saved.COMPARISON_FILES)
+            elif output.kind == "report" and output in outputs.unclaimed:
+                saved.remove_files(output.url)
+            elif output.kind == "report":
+                refresh_reports(output.url, url, names)
+        except (DfrError, OSError) as error:
+            failures.append(f"{_shown(output)} may still hold what was erased: {error}\n")
+    return failures

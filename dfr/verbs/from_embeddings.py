@@ -20,8 +20,12 @@ from dfr.matching.scoring import Part, Patches, Scoring
 from dfr.status import Status
 from dfr.store import schema
 from dfr.store.arrays import write_store
+from dfr.store.derived import register
+from dfr.store.forgotten import Forgotten
 from dfr.store.output import kind_of
 from dfr.store.reading import Store, find_store
+
+_OUTCOMES = ("content_hash", "detail", "file_stamp", "hint_stamp")
 
 
 def from_embeddings(
@@ -62,17 +66,19 @@ def from_embeddings(
             "Give one row per image, in order, and a row of NaN where the model found no face."
         )
     rows = np.arange(len(table))
+    barred = np.zeros(len(table), bool)
     if known and manifest is not None:
-        rows = importing.join_by_path(table["path"], root, known)
+        rows = importing.join_by_path(table, root, known)
+        barred = importing.was_forgotten(table, root, known, rows)
     usable = np.ones(len(table), bool) if vectors is None else importing.usable_rows(vectors)
     if known and same_pipeline:
         usable &= (rows >= 0) & (known.status[rows] == Status.OK)
     table["status"] = np.where(usable, Status.OK, Status.NO_FACE)
     if known:
         angles = {angle: JoinedRows(known, angle, rows)[:] for angle in ("yaw", "pitch", "roll")}
-        table = importing.joined_labels(table, known, rows).assign(
-            status=importing.joined_status(usable, known, rows), **angles
-        )
+        status = np.where(barred, Status.ERASED, importing.joined_status(usable, known, rows))
+        table = importing.joined_labels(table, known, rows).assign(status=status, **angles)
+        table = Forgotten(known).without_former_names(table)
     if where or limit:
         if not len(chosen := select(table, where, limit)):
             raise DfrError(f"No row of the manifest satisfies {where!r}.")
@@ -83,6 +89,9 @@ def from_embeddings(
     else:
         method = _new_method(np.asarray(vectors), name or Path(embeddings if is_file else out).stem)
     lent = _lent(known, table, rows) if known else {"table": table}
+    if known:
+        register(known, "store", locations.absolute(out))
+        known.check_unchanged()
     return write_store(out, source=root, shared=shared, **method, **lent).dataset()
 
 
@@ -112,8 +121,11 @@ def _new_method(vectors: np.ndarray, name: str) -> dict[str, Any]:
         {"name": "embedding", "patches": vectors.shape[1], "length": vectors.shape[2], "dtype": dtype}
     )
     fingerprint = hashlib.sha256(f"imported {name} {vectors.shape[1:]}".encode()).hexdigest()[:32]
+    stored: Any = (
+        importing.SafeVectors(vectors) if dtype == "float32" and vectors.dtype.kind == "f" else vectors
+    )
     return {
-        "signatures": {part.name: Patches(vectors, np.ones(vectors.shape[:2], np.float32))},
+        "signatures": {part.name: Patches(stored, np.ones(vectors.shape[:2], np.float32))},
         "scoring": Scoring(parts=(part,)),
         "fingerprint": fingerprint,
         "pipeline": {"name": name},
@@ -139,9 +151,10 @@ def _lent(known: Store, table: pd.DataFrame, rows: np.ndarray) -> dict[str, Any]
     places = [name for name in ("source_index", "tar_offset", "tar_size") if name in known.documents]
     return {
         "table": table.assign(path=np.where(rows >= 0, JoinedRows(known, "path", rows)[:], table["path"])),
+        "forgotten": known.attrs.get("forgotten"),
         "sources": known.attrs["sources"],
         "own": {name: JoinedRows(known, name, rows)[:] for name in places},
         "layout": known.attrs["layout"],
-        "faces": {name: JoinedRows(known, name, rows) for name in (*faces, "content_hash", "detail")},
+        "faces": {name: JoinedRows(known, name, rows) for name in (*faces, *_OUTCOMES)},
         "pairs": importing.joined_pairs(known, rows),
     }

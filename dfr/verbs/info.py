@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from dfr import locations
-from dfr.datasets.where import select
 from dfr.status import Status
 from dfr.store import schema
+from dfr.store.identity import vanished_rows
 from dfr.store.output import kind_of
 from dfr.store.reading import Store
+from dfr.store.selection import Selection
 from dfr.words import count, printable
 
 _EXAMPLES = 3
@@ -32,7 +33,8 @@ class StoreInfo:
         facts, statuses = self.facts, self.facts["statuses"]
         parts = [f"{statuses.get('ok', 0):,} with a signature", f"{len(self.failures):,} failed"]
         parts += [f"{statuses['pending']:,} pending"] if "pending" in statuses else []
-        lines = [f"{count(facts['images'], 'image')}: {', '.join(parts)}"]
+        lines = [facts["selection"]["text"]] * bool(facts["selection"]["text"])
+        lines.append(f"{count(facts['images'], 'image')}: {', '.join(parts)}")
         for status, failed in self.failures.groupby("status"):
             lines.append(f"  {str(status).replace('_', ' ')}: {len(failed):,}")
             shown = failed.iloc[:examples]
@@ -54,6 +56,10 @@ class StoreInfo:
         ]
         if erased := facts["statuses"].get("erased"):
             rows.append(("Erased", count(erased, "row")))
+        if vanished := facts["vanished"]:
+            rows.append(
+                ("Vanished", f"{count(vanished, 'file')}, still counted; `dfr extract --prune` drops them")
+            )
         if not facts["finished"]:
             rows.append(("Unfinished", "it is being written, or `dfr extract` must be run again"))
         if facts["matches"]:
@@ -64,10 +70,11 @@ class StoreInfo:
 def info(store: Any, *, where: str | None = None, limit: int | None = None) -> StoreInfo:
     """What a store or a run holds, and which of its images failed."""
     opened = Store.of(store)
-    rows = select(opened, where, limit)
+    selection = Selection.of(opened, where, limit)
+    rows = selection.rows
     status = opened.status[rows]
-    subjects = opened.read("subject", rows[status != Status.ERASED])
-    failed = rows[~np.isin(status, (Status.OK, Status.PENDING, Status.ERASED))]
+    subjects = opened.read("subject", rows)
+    failed = rows[~np.isin(status, (Status.OK, Status.PENDING))]
     failures = opened.table(["path", "status", "detail"], failed)
     failures["status"] = [Status(code).name.lower() for code in failures.status]
     signature = schema.signature_variables(opened.scoring)
@@ -81,7 +88,9 @@ def info(store: Any, *, where: str | None = None, limit: int | None = None) -> S
         "images": len(subjects),
         "subjects": len(set(subjects) - {""}),
         "unlabelled": int((subjects == "").sum()),
-        "statuses": opened.counts(rows),
+        "selection": selection.to_dict(),
+        "statuses": opened.counts(np.union1d(rows, np.flatnonzero(opened.status == Status.ERASED))),
+        "vanished": len(np.intersect1d(rows, vanished_rows(opened))),
         "columns": opened.columns,
         "matches": _matches(opened),
     }

@@ -25,6 +25,8 @@ SAVED = {
     "Windows paths": CLEAN.replace("/", "\\").replace("a\\", ".\\a\\"),
     "typeset angles": CLEAN.replace("-7.5", "−7.5°").replace(",,", ",n/a,"),
     "joined with itself": CLEAN + CLEAN,
+    "a row of totals": CLEAN + "Total,,22.5,\n",
+    "totals after a gap": CLEAN + "\n,Grand Total: 3 people,,\n",
 }
 
 
@@ -66,6 +68,10 @@ def test_parquet(tmp_path):
         ("path,subject\n", "holds no images"),
         ("title\npath,yaw\n\na.jpg,left\n", "line 4: yaw is 'left'"),
         ("title\npath,subject\na.jpg,Doe, Jane\n", "line 3.*Put quotes"),
+        ('path,note\n0.png,\n1.png,"Shorty\n2.png,\n3.png,5ft 9"\n', "line 3: a quotation mark"),
+        ('note,path\n"Shorty,a/1\n5ft 9",a/2\n', "line 2: a quotation mark"),
+        ('title\npath,note\n0.png,\n1.png,"Shorty\n2.png,\n', "line 4: a quotation mark"),
+        ('path,note,yaw\n0.png,"two\nlines, this",0\n1.png,,left\n', "line 4: yaw is 'left'"),
         ("path,subject\n,x\n", "line 2: the path is empty"),
         ("path,subject,Subject\na.jpg,x,y\n", "two columns named 'subject'"),
         ("path,subject\na.jpg,x\n./a.jpg,y\n", "lines 2 and 3: a.jpg is listed twice"),
@@ -89,6 +95,11 @@ def test_other_columns_are_numbers_only_if_nothing_is_lost(tmp_path):
         ["007", "1.1", "1,234"],
         ["7", "1.10", "2,000"],
     ]
+
+
+def test_a_file_or_a_person_named_total_is_a_row(tmp_path):
+    table = manifest(tmp_path, "subject,path\nTotal,a.jpg\nMean,total/1\nSum Lee,total.jpg\n")
+    assert table.subject.tolist() == ["Total", "Mean", "Sum Lee"]
 
 
 def test_accents_have_one_spelling(tmp_path):

@@ -7,13 +7,14 @@ import pytest
 from store_support import statuses
 
 import dfr
+from dfr.datasets.shards import read_shard
 from dfr.jobs import batches
 from dfr.store.reading import Store
 
 
 def pack(file, members):
     with tarfile.open(file, "w") as shard:
-        for name, data in members.items():
+        for name, data in members.items() if isinstance(members, dict) else members:
             info = tarfile.TarInfo(name)
             info.size = len(data)
             shard.addfile(info, io.BytesIO(data))
@@ -38,7 +39,7 @@ def source(members, tmp_path):
 
 
 def test_shards_give_what_loose_files_do_and_are_read_once(source, rendered_run, tmp_path, monkeypatch):
-    reads, read_shard = [], batches.read_shard
+    reads = []
     monkeypatch.setattr(batches, "read_shard", lambda *place: reads.append(place[1]) or read_shard(*place))
     dfr.extract(source, tmp_path / "s.zarr")
     packed, loose = dfr.extract(source, tmp_path / "s.zarr"), dfr.open(rendered_run)
@@ -93,3 +94,58 @@ def test_rows_that_lost_their_place_in_a_shard_are_read_again(source, tmp_path):
     dfr.extract(source / "0.tar", tmp_path / "s.zarr")
     (tmp_path / "s.zarr/tar_offset/c/0").unlink()
     assert dfr.info(dfr.extract([], tmp_path / "s.zarr")).facts["statuses"]["ok"] == 10
+
+
+def labels_in(folder, *members):
+    """Each image's subject, or its failure, in a shard of these names and texts."""
+    pack(folder / "a.tar", [(name, text.encode()) for name, text in members])
+    return [
+        sample.error.status.name if sample.error else sample.labels["subject"]
+        for sample in read_shard(str(folder), "a.tar")
+    ]
+
+
+def person(name):
+    return json.dumps({"subject": name})
+
+
+@pytest.mark.parametrize(
+    ("members", "subjects"),
+    [
+        (
+            [(f"shot.{k}.{end}", person(f"p{k}")) for k in range(3) for end in ("jpg", "json")],
+            ["p0", "p1", "p2"],
+        ),
+        ([(f"a.{end}", person(f"p{k}")) for k in range(3) for end in ("json", "jpg")], ["p0", "p1", "p2"]),
+        ([("a.jpg", ""), ("b.jpg", ""), ("b.json", person("b")), ("a.cls", "7")], ["7", "b"]),
+        ([("a.l.jpg", ""), ("a.r.jpg", ""), ("a.r.json", person("r")), ("a.json", person("a"))], ["a", "r"]),
+        (
+            [("a.jpg", ""), ("a.meta.json", person("a")), ("b.jpg", ""), ("b.jpg.json", person("b"))],
+            ["a", "b"],
+        ),
+        ([("shot.0.jpg", ""), ("shot.1.json", person("absent"))], [""]),
+        ([("a.jpg", ""), ("a.json", person("a")), ("a.jpg", "")], ["DAMAGED_IMAGE"] * 2),
+        ([("a.jpg", ""), ("a.json", person("a" * 2**20))], ["TOO_LARGE"]),
+        ([("a.jpg", ""), ("a.json", '{"a": ' + "[" * 5000 + "]" * 5000 + "}")], ["DAMAGED_IMAGE"]),
+    ],
+    ids=["dotted", "repeated", "apart", "shared", "longer", "stray", "unclear", "large", "nested"],
+)
+def test_each_image_gets_its_own_sidecar_or_a_failure(tmp_path, members, subjects):
+    assert labels_in(tmp_path, *members) == subjects
+
+
+def test_no_field_of_a_sidecar_chooses_a_path(members, tmp_path, caplog):
+    sidecar = rb'{"subject": "x", "": "3", "../up": "4", "/": "5", "caption": "\ud83d", "\ud83d": "6"}'
+    pack(tmp_path / "a.tar", {"a.jpg": members[0]["000.jpg"], "a.json": sidecar, "b.json": b"{}"})
+    store = dfr.extract(tmp_path / "a.tar", tmp_path / "out/s.zarr")
+    assert [store[name].item() for name in ("unnamed", "label____up", "_", "caption")] == [3, 4, 5, r"\ud83d"]
+    assert "1 sidecar for no image of its own, such as b.json" in caplog.text
+    assert dfr.check(tmp_path / "out/s.zarr").ok and dfr.forget(
+        tmp_path / "out/s.zarr", subject="x"
+    ).rows == [0]
+
+
+def test_a_renamed_shard_counts_once(source, tmp_path):
+    dfr.extract(source, tmp_path / "s.zarr")
+    (source / "0.tar").rename(source / "9.tar")
+    assert dfr.info(dfr.extract(source, tmp_path / "s.zarr")).facts["images"] == 30

@@ -84,3 +84,14 @@ def test_a_stores_own_vectors_give_the_same_report(rendered, rendered_run, tmp_p
         dfr.evaluate(store).to_dict() | {"state": ""} for store in (tmp_path / "again", rendered_run)
     )
     assert imported == own
+
+
+@pytest.mark.parametrize("shape", [(6, 16, 1), (6, 1, 16), (6, 16, 1, 1)])
+@pytest.mark.parametrize(("scale", "dtype"), [(1, "f4"), (1e-25, "f4"), (1e30, "f4"), (1e-200, "f8")])
+def test_spare_axes_and_scale_leave_plain_cosines(tmp_path, shape, scale, dtype):
+    vectors = np.random.default_rng(0).normal(size=(6, 16))
+    manifest = pd.DataFrame({"path": list("abcdef")})
+    dfr.from_embeddings((scale * vectors).astype(dtype).reshape(shape), manifest, out=tmp_path / "s")
+    unit = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    scores = dfr.match(tmp_path / "s", out=tmp_path / "m", dense=True).score.values
+    np.testing.assert_allclose(scores[0, 1:], (unit @ unit.T)[0, 1:], atol=1e-5)

@@ -63,7 +63,20 @@ def test_the_schema_holds_a_whole_face_and_is_documented():
 @given(
     st.lists(
         st.sampled_from(
-            ["status", "Status", "label_status", "a/b", "a_b", "..", "zarr.json", "signature", "é"]
+            [
+                "status",
+                "Status",
+                "label_status",
+                "a/b",
+                "a_b",
+                "..",
+                "zarr.json",
+                "signature",
+                "é",
+                "",
+                " ",
+                "/",
+            ]
         ),
         unique=True,
     )

@@ -3,7 +3,7 @@ from argparse import ArgumentParser, Namespace
 import dfr
 from dfr.cli import options
 
-HELP = "erase people or images from a store, its results and its reports"
+HELP = "erase people or images from a store, and from all that dfr made of it"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     lists = {
         "--subject": ("NAME", "a person to erase"),
         "--path": ("PATH", "an image to erase, as the store or the disk names it"),
-        "--also": ("OUTPUT", "a match result, audit or report folder of this store that lies elsewhere"),
+        "--also": ("OUTPUT", "another run or store to erase them from, or an output that was moved"),
     }
     for flag, (metavar, meaning) in lists.items():
         parser.add_argument(
@@ -25,6 +25,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     erasure = dfr.forget(**options.pick(args, "store", "subject", "path", "where", "also", "dry_run"))
     if args.json:
-        options.print_json(vars(erasure))
+        options.print_json(erasure.to_dict())
     else:
         print(erasure)
