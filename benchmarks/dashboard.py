@@ -184,7 +184,7 @@ def main() -> None:
     with dfr.dashboard(run, port=0) as dashboard:
         ready, server = time.perf_counter() - started, psutil.Process(dashboard.process.pid)
         with browser_page() as page:  # reads Chromium from the disk, and shares no cache with the next
-            page.goto(f"{dashboard.url}/_stcore/health")
+            page.goto(f"{dashboard.address}/_stcore/health")
         with browser_page() as page:
 
             def clocks() -> np.ndarray:

@@ -31,6 +31,7 @@ _PAGES = {
     "runs": ("Runs side by side", "stacked_line_chart", comparison.show),
     "audit": ("Audit", "rule", audit.show),
 }
+_UNSELECTED = ("Similarity matrix", "One face", "One pair", "Search", "Audit")
 _ICON = '<svg viewBox="0 0 8 8"><circle cx="4" cy="4" r="3" fill="#0072B2"/></svg>'
 _STYLE = (files("dfr_dashboard") / "style.css").read_text("utf-8")
 
@@ -48,7 +49,7 @@ def main() -> None:
         )
         for name, (title, icon, show) in _PAGES.items()
     }
-    page = st.navigation(list(pages.values()), expanded=True)
+    page = st.navigation(list(pages.values()), position="hidden")
     if destination := st.session_state.pop("destination", None):
         st.switch_page(pages[destination[0]], query_params=destination[1])
     st.html(f"<style>{_STYLE}</style>")
@@ -57,25 +58,33 @@ def main() -> None:
 
 def _page(title: str, show: Callable[[Explorer], None]) -> Callable[[], None]:
     def page() -> None:
+        st.session_state["shown"] = {}
+        name = _menu()
         st.title(title, anchor=False)
         try:
-            show(runs.current(_chosen_run()))
+            run = runs.current(name)
+            with st.sidebar:
+                runs.watch()
+            if title in _UNSELECTED and (said := run.selection().text):
+                parts.notices([f"This page covers every image. The run's rates cover fewer. {said}"])
+            show(run)
         except DfrError as error:
             parts.notices([str(error)])
 
     return page
 
 
-def _chosen_run() -> str:
-    """The URL's run. Streamlit's menu clears the URL, so the session remembers the last one."""
+def _menu() -> str:
+    """The pages and the runs, and the chosen run's name. Streamlit's own menu would clear the URL."""
     names = runs.names()
-    if len(names) == 1:
-        return names[0]
+    name = st.session_state["run"] = url.text("run") or names[0]
     with st.sidebar:
-        others = [key for key in st.query_params if key != "run"]
-        name = st.session_state["run"] = url.choice(
-            "Run", "run", names, st.session_state.get("run"), resets=others
-        )
-    if url.text("run") != name:
-        url.update(run=name)
+        with st.container(gap=None):
+            for page in st.session_state["pages"].values():
+                st.page_link(page, query_params=url.shared())
+        if names != [name]:
+            others = [key for key in st.query_params if key != "run"]
+            url.bound(
+                st.selectbox, "Run", "run", name if name in names else None, names, index=None, resets=others
+            )
     return name

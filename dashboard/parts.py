@@ -1,21 +1,27 @@
 """What the pages are made of. Users' text reaches them only through `dfr.plot.cards`, which escapes it."""
 
 import io
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from html import escape
+from numbers import Real
 from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
-from dfr_dashboard import url
+from dfr_dashboard import runs, url
 
 from dfr import plot
+from dfr.errors import DfrError
+from dfr.evaluation.result import Evaluation
+from dfr.plot.style import config
 from dfr.verbs.explore import Explorer
 
 Links = Callable[[dict[str, Any]], Iterable[tuple[str, str, dict[str, Any]]]]
-_CARRIED = ("run", "protocol")
+# The parameters that hold a row. Rows differ between stores, so each goes with its photo's id.
+_IMAGES = ("image", "probe", "reference", "rival")
 
 
 def notices(lines: Iterable[str]) -> None:
@@ -40,10 +46,9 @@ def figures(entries: Iterable[Iterable[str]]) -> None:
 
 def chart(figure: go.Figure, name: str, on_click: Callable[[dict[str, Any]], None] | None = None) -> None:
     """`on_click` gets the point that was clicked. The camera button saves the figure as SVG."""
-    saving = {"format": "svg", "filename": name}
-    config = {"displaylogo": False, "plotGlPixelRatio": 1, "toImageButtonOptions": saving}
+    settings = config(name) | {"plotGlPixelRatio": 1}
     if on_click is None:
-        st.plotly_chart(figure, theme=None, key=name, config=config)
+        st.plotly_chart(figure, theme=None, key=name, config=settings)
         return
     # A new key after each click clears Plotly's own selection; the URL holds ours.
     clicks = st.session_state.setdefault("clicks", Counter())
@@ -55,13 +60,21 @@ def chart(figure: go.Figure, name: str, on_click: Callable[[dict[str, Any]], Non
             on_click(points[0])
 
     figure.update_xaxes(fixedrange=True).update_yaxes(fixedrange=True)
-    st.plotly_chart(figure, theme=None, key=key, config=config, on_select=clicked, selection_mode="points")
+    st.plotly_chart(figure, theme=None, key=key, config=settings, on_select=clicked, selection_mode="points")
 
 
 def download(label: str, name: str, make: Callable[[], bytes | str]) -> None:
+    drawn_from = list(runs.shown())
+
+    def checked() -> bytes | str:
+        data = make()
+        if not all(run.is_current() for run in drawn_from):
+            raise DfrError("The run has changed since this page was drawn.")
+        return data
+
     st.download_button(
         label,
-        make,
+        checked,
         name,
         key=f"download-{name}",
         on_click="ignore",
@@ -70,8 +83,13 @@ def download(label: str, name: str, make: Callable[[], bytes | str]) -> None:
     )
 
 
-def download_table(label: str, name: str, make: Callable[[], pd.DataFrame]) -> None:
-    download(label, f"{name}.csv", lambda: plot.tables.csv_bytes(make()))
+def download_table(
+    label: str, name: str, make: Callable[[], pd.DataFrame], of: Evaluation | None = None
+) -> None:
+    """A table `of` an evaluation says which images that selected."""
+    download(
+        label, f"{name}.csv", lambda: plot.tables.csv_bytes(of.selection.stamp(make()) if of else make())
+    )
 
 
 def download_figure(name: str, make: Callable[[], go.Figure]) -> None:
@@ -94,11 +112,41 @@ def curves(entries: list[tuple[str, str, go.Figure]]) -> None:
             chart(figure, name)
 
 
-def image_number(run: Explorer, label: str, key: str, default: int, **options: Any) -> int:
-    last = max(run.store.size - 1, 0)
-    row = url.whole(key, min(default, last))
+def image_number(run: Explorer, label: str, key: str, default: int, resets: Iterable[str] = ()) -> int:
+    """A box that takes a row, a path or a name, and the row that it and the URL stand for."""
+    state = f"url-{key}"
+
+    def typed() -> None:
+        now, wanted = run.refreshed(), st.session_state[state].strip()
+        rows = [int(wanted)] if _is_row(wanted) else now.find(wanted) if wanted else []
+        found = len(rows) and rows[0] < now.store.size
+        chosen = _with_ids(now, {key: rows[0]}) if found else {key: wanted or None, f"{key}_id": None}
+        url.update(**dict.fromkeys(resets) | chosen)
+
+    st.session_state[state] = url.text(key) or ""
+    try:
+        row = row_in_url(run, key, min(default, max(run.store.size - 1, 0)))
+        st.session_state[state] = str(row)
+    finally:  # the box stays, to mend what was typed
+        about = "A row number, a path or a name. Of several images that fit, the first is shown."
+        st.text_input(label, key=state, on_change=typed, help=about, width=200)
+    return row
+
+
+def row_in_url(run: Explorer, key: str, default: int = 0) -> int:
+    wanted = url.text(key) or str(default)
+    if not _is_row(wanted):
+        if not len(rows := run.find(wanted)):
+            raise DfrError(f"No path or name fits {wanted!r}.")
+        return int(rows[0])
+    row = run.row_of(photo_id, int(wanted)) if (photo_id := url.text(f"{key}_id")) else int(wanted)
     run.facts([row], ())  # refuses a row that is not there
-    return url.bound(st.number_input, label, key, row, 0, last, width=160, **options)
+    return row
+
+
+def _is_row(text: str) -> bool:
+    """A number with a leading zero is a subject's name."""
+    return re.fullmatch("0|[1-9][0-9]{0,17}", text) is not None
 
 
 def table(cells: pd.DataFrame, *, index: bool = True) -> None:
@@ -110,8 +158,11 @@ def link(label: str, page: str, **parameters: Any) -> None:
 
 
 def go_to(page: str, **parameters: Any) -> None:
-    """Callbacks cannot switch pages, so `app.main` does it at the start of the next run."""
-    st.session_state["destination"] = page, _carried(parameters)
+    """Callbacks cannot switch pages, so `app.main` does it at the start of the next run.
+
+    Streamlit changes the query before the page, and Back returns to that step. So it keeps the whole view.
+    """
+    st.session_state["destination"] = page, _carried(url.current() | parameters)
 
 
 def face_link(line: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
@@ -140,6 +191,21 @@ def gallery(
         url.bound(st.number_input, f"Page, of {pages:,}", key, page, 1, pages, width=160)
 
 
-def _carried(parameters: dict[str, Any]) -> dict[str, str]:
-    merged = {key: url.text(key) for key in _CARRIED} | parameters
-    return {key: str(value) for key, value in merged.items() if value is not None}
+def _carried(parameters: dict[str, Any]) -> dict[str, Any]:
+    run = next(iter(runs.shown()), None)
+    merged = url.shared() | (_with_ids(run, parameters) if run else parameters)
+    return {
+        key: value if isinstance(value, list) else str(value)
+        for key, value in merged.items()
+        if value is not None
+    }
+
+
+def _with_ids(run: Explorer, parameters: dict[str, Any]) -> dict[str, Any]:
+    rows = {
+        key: int(row)
+        for key, row in parameters.items()
+        if key in _IMAGES and isinstance(row, Real) and row >= 0
+    }
+    ids = run.photo_ids(list(rows.values())) if rows else []
+    return parameters | rows | {f"{key}_id": photo_id for key, photo_id in zip(rows, ids, strict=True)}

@@ -5,11 +5,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import streamlit as st
+
 import dfr
 from dfr import plot
 from dfr.errors import DfrError
 from dfr.verbs.explore import Explorer
 
+_WATCH_SECONDS = 2
 _explorers: dict[str, Explorer] = {}
 
 
@@ -30,9 +33,27 @@ def names() -> list[str]:
 
 
 def current(name: str) -> Explorer:
-    """The run as it is now, so that progress shows and erased people vanish."""
-    _explorers[name] = _explorers[name].refreshed()
-    return _explorers[name]
+    """The run as it is now, so that progress shows and erased people vanish. It joins those `shown`."""
+    if name not in _explorers:
+        raise DfrError(f"This link is for the run {name!r}, which this dashboard does not show.")
+    version = _explorers[name].version()
+    run = _explorers[name] = _explorers[name].refreshed()
+    shown().setdefault(run, version)
+    return run
+
+
+def shown() -> dict[Explorer, Any]:
+    """The runs that this visitor's page was drawn from, and the version of each at the time."""
+    return st.session_state.setdefault("shown", {})
+
+
+def redraw_if_changed() -> None:
+    """Whatever redraws a part of a page calls this first, since it still holds what the page once read."""
+    if any(run.version() != version for run, version in shown().items()):
+        st.rerun()
+
+
+watch = st.fragment(redraw_if_changed, run_every=_WATCH_SECONDS)
 
 
 def warm_up() -> None:

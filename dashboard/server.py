@@ -27,7 +27,7 @@ _FIRST_PORT, _PORTS_TRIED = 8501, 20
 # These outrank the user's own Streamlit settings.
 _SETTINGS = {
     "browser.gatherUsageStats": False,
-    "client.disableDataExport": True,  # its CSV lets formulas through
+    "client.disableDataExport": False,  # or figures lose their camera button; no page uses st.dataframe
     "client.showErrorDetails": "type",
     "client.showErrorLinks": False,
     "client.toolbarMode": "minimal",
@@ -61,7 +61,8 @@ def serve(
     runs.warm_up()
     threadpool_limits(1)  # idle BLAS threads spin, on cores that the browser needs
     host = f"[{address}]" if ":" in address else address
-    print(f"Dashboard: http://{host}:{listener.getsockname()[1]}  (Ctrl-C stops it)", flush=True)
+    key = f"/?token={guarded.token}" if guarded.token else ""
+    print(f"Dashboard: http://{host}:{listener.getsockname()[1]}{key}  (Ctrl-C stops it)", flush=True)
     config = uvicorn.Config(guarded, log_level="warning", timeout_graceful_shutdown=2)
     with listener, contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(config).run([listener])
@@ -69,7 +70,11 @@ def serve(
 
 def read_password(address: str) -> str | None:
     file = os.environ.get(f"{PASSWORD}_FILE")
-    password = Path(file).read_text("utf-8-sig").strip() if file else os.environ.get(PASSWORD)
+    try:
+        password = Path(file).read_text("utf-8-sig").strip() if file else os.environ.get(PASSWORD)
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise DfrError(f"Cannot read the password in {file}, which {PASSWORD}_FILE names: {cause}.") from None
     if password is None and is_loopback(address):
         return None
     if len(password or "") < _SHORTEST_PASSWORD:

@@ -14,29 +14,45 @@ RATES = (0.1, 0.01, 0.001, 0.0001, 0.00001)
 
 
 def evaluation(run: Explorer) -> Evaluation:
-    result = usual = run.evaluation()
+    result = run.evaluation()
     if result.protocol:
         with st.sidebar:
-            protocol = url.choice("Protocol", "protocol", run.protocols(), result.protocol, resets=SELECTION)
-            if protocol != result.protocol:
-                with st.spinner("Scoring"):
-                    result = run.evaluation(protocol)
-            options = {} if result.trials.is_histogram else pose_options(result)
-            rates = sorted({*RATES, result.options.fmr}, reverse=True)
-            options["fmr"] = url.choice(
-                "Threshold for a false match rate of",
-                "fmr",
-                rates,
-                result.options.fmr,
-                format_func=lambda rate: f"{100 * rate:g}%",
-                resets=["threshold"],
-            )
-        options["threshold"] = url.number("threshold", None if url.text("fmr") else result.options.threshold)
-        result = run.evaluation(None if result is usual else protocol, **options)
-    parts.notices(result.notes)
+            protocols = list(dict.fromkeys([result.protocol, *run.protocols()]))
+            protocol = url.choice("Protocol", "protocol", protocols, resets=SELECTION)
+            other = None if protocol == result.protocol else protocol
+            with st.spinner("Scoring"):
+                result = run.evaluation(other)
+                options = {} if result.trials.is_histogram else pose_options(result)
+                options |= threshold_options(result, url.number("threshold"))
+                result = run.evaluation(other, **options)
+    parts.notices(filter(None, [result.selection.text, *result.notes]))
     if not result.protocol:
         st.stop()
     return result
+
+
+def threshold_options(result: Evaluation, threshold: float | None) -> dict[str, Any]:
+    """A `threshold` that was set by hand stands in the menu until a rate is chosen."""
+    if threshold is None and not url.text("fmr"):
+        threshold = result.options.threshold
+    rate = url.number("fmr", result.options.fmr)
+    choices = sorted({*RATES, result.options.fmr, rate or result.options.fmr}, reverse=True)
+    by_hand = "" if threshold is None else f"Set by hand to {threshold:.4g}"
+    url.bound(
+        st.selectbox,
+        "Threshold for a false match rate of",
+        "fmr",
+        None if by_hand else rate or result.options.fmr,
+        choices,
+        index=None if by_hand else 0,
+        placeholder=by_hand,
+        format_func=lambda rate: f"{100 * rate:g}%",
+        resets=["threshold"],
+    )
+    one = url.toggle(
+        "One threshold for all poses", "one_threshold", result.options.one_threshold, disabled=bool(by_hand)
+    )
+    return {"fmr": rate, "threshold": threshold, "one_threshold": one}
 
 
 def pose_options(result: Evaluation) -> dict[str, Any]:
@@ -61,7 +77,5 @@ def pose_options(result: Evaluation) -> dict[str, Any]:
                 options[key] = [float(edge) for edge in typed.replace("−", "-").replace(",", " ").split()]
             except ValueError:
                 raise UsageError(f"{label} must be angles, such as -45, -15, 15, 45.") from None
-    folded = (url.text("absolute") or str(result.options.absolute_yaw)) == "True"
-    return options | {
-        "absolute_yaw": url.bound(st.toggle, "Left and right together", "absolute", folded, resets=SELECTION)
-    }
+    folded = url.toggle("Left and right together", "absolute", result.options.absolute_yaw, resets=SELECTION)
+    return options | {"absolute_yaw": folded}

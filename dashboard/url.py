@@ -1,4 +1,4 @@
-"""Widgets whose values live in the page's URL, so that every view can be shared."""
+"""The view's state lives in the page's URL, so that every view can be shared. Widgets read and write it."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,6 +7,18 @@ from typing import Any, TypeVar
 import streamlit as st
 
 Value = TypeVar("Value")
+# What holds for every page, and so goes along with every link.
+_SHARED = (
+    "protocol",
+    "pose",
+    "yaw_edges",
+    "pitch_edges",
+    "absolute",
+    "fmr",
+    "threshold",
+    "one_threshold",
+    "runs",
+)
 
 
 def text(key: str) -> str | None:
@@ -25,9 +37,24 @@ def whole(key: str, default: int = 0) -> int:
     return int(number(key, default) or 0)
 
 
+def flag(key: str, default: bool = False) -> bool:
+    return (text(key) or str(default)) == "True"
+
+
+def current() -> dict[str, Any]:
+    """The whole view. It names its run even while there is only one, since a link may outlive that."""
+    return {"run": st.session_state.get("run")} | {
+        key: st.query_params.get_all(key) for key in st.query_params
+    }
+
+
+def shared() -> dict[str, Any]:
+    return {key: value for key, value in current().items() if key in ("run", *_SHARED) and value}
+
+
 def update(**values: Any) -> None:
     """None removes a key."""
-    now = {key: st.query_params.get_all(key) for key in st.query_params}
+    now = current()
     st.query_params.from_dict({key: value for key, value in (now | values).items() if value is not None})
 
 
@@ -48,6 +75,10 @@ def bound(
         update(**dict.fromkeys(resets) | {key: st.session_state[state]})
 
     return widget(label, *args, key=state, on_change=write, **options)
+
+
+def toggle(label: str, key: str, default: bool = False, **options: Any) -> bool:
+    return bool(bound(st.toggle, label, key, flag(key, default), **options))
 
 
 def choice(

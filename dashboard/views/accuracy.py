@@ -1,5 +1,7 @@
 """A metric per pose. Selecting a bin lists its errors."""
 
+import math
+from collections.abc import Sequence
 from html import unescape
 from typing import Any
 
@@ -9,11 +11,11 @@ from dfr_dashboard import parts, settings, url
 
 from dfr import plot
 from dfr.evaluation.result import Evaluation
+from dfr.plot.groups import MOST_BARS
 from dfr.verbs.explore import Explorer
 
 _UNGROUPED = ("path", "source_index", "yaw", "pitch", "label_yaw", "label_pitch")
 _HEATMAPS = {"pitch": "Yaw and pitch", "gallery_yaw": "Probe and gallery yaw"}
-_MOST_BARS = 60
 
 
 def show(run: Explorer) -> None:
@@ -21,7 +23,7 @@ def show(run: Explorer) -> None:
     columns = (
         result.options.by
         if result.trials.is_histogram
-        else result.images.table.columns.difference(_UNGROUPED)
+        else [name for name in sorted(result.images.table) if name not in _UNGROUPED]
     )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         metric = url.choice(
@@ -33,15 +35,21 @@ def show(run: Explorer) -> None:
             width=280,
             format_func=lambda name: plot.tables.metric_label(result, name),
         )
-        by = url.choice("Per", "by", ["yaw", "pitch", *columns], resets=settings.SELECTION, width=200)
+        by = url.choice(
+            "Per",
+            "by",
+            ["yaw", "pitch", *_groupings(result, columns)],
+            resets=[*settings.SELECTION, "groups"],
+            width=200,
+        )
         rates = result.rates(by, metrics=metric, curve_intervals=not run.large)
-        parts.download_table("All rates, CSV", "rates", lambda: result.rates(by))
+        parts.download_table("All rates, CSV", "rates", lambda: result.rates(by), result)
         parts.download_figure("rates", lambda: plot.by_pose({run.name: result}, metric, by=by))
     key = by if by in ("yaw", "pitch") else "group"
     groups = {key: (by, _values(rates, by))}
-    if len(rates) > _MOST_BARS:
-        st.caption(f"The {_MOST_BARS} groups with the most errors, of {len(rates):,}.")
-        rates = rates.nlargest(_MOST_BARS, "errors" if rates["errors"].notna().all() else "value")
+    if key == "group":
+        rates = _some_groups(rates)
+        parts.notices(filter(None, [result.strangers_note(by) if by not in result.options.by else ""]))
     selected = next(
         (label for label in plot.tables.group_labels(rates, by) if _in_url(label) == url.text(key)), None
     )
@@ -61,7 +69,7 @@ def show(run: Explorer) -> None:
             parts.heading(title)
             figure = plot.heatmap(result, metric, rows=rows, rates=cells)
             parts.chart(figure, rows, lambda cell, rows=rows: _select(**{"yaw": cell["x"], rows: cell["y"]}))
-            parts.download_table("CSV", f"yaw-by-{rows}", lambda rows=rows: result.rates("yaw", rows))
+            parts.download_table("CSV", f"yaw-by-{rows}", lambda rows=rows: result.rates("yaw", rows), result)
     chosen = {
         name: values[label] for key, (name, values) in groups.items() if (label := url.text(key)) in values
     }
@@ -70,16 +78,32 @@ def show(run: Explorer) -> None:
             _errors(run, result, metric, chosen)
 
 
+def _groupings(result: Evaluation, columns: Sequence[str]) -> list[str]:
+    """A column whose groups meet their own strangers is also offered against all."""
+    either = not result.trials.is_histogram
+    return [*columns, *(f"probe_{name}" for name in columns if either and result.strangers_note(name))]
+
+
+def _some_groups(rates: pd.DataFrame) -> pd.DataFrame:
+    """As many bars as stay legible, a page at a time, from the group with the most errors."""
+    if len(rates) <= MOST_BARS:
+        return rates
+    order = "errors" if rates["errors"].notna().all() else "value"
+    ranked = rates.sort_values(order, ascending=rates["metric"].iloc[0] == "auc", kind="stable")
+    pages = math.ceil(len(rates) / MOST_BARS)
+    page = min(max(url.whole("groups", 1), 1), pages)
+    label = f"{len(rates):,} groups, the worst first. Page, of {pages:,}"
+    url.bound(st.number_input, label, "groups", page, 1, pages, width=320)
+    return ranked.iloc[(page - 1) * MOST_BARS : page * MOST_BARS]
+
+
 def _heatmaps(run: Explorer) -> dict[str, str]:
     """Each is another pass over all trials, so a large run draws those that are asked for."""
     if not run.large:
         return _HEATMAPS
     with st.container(horizontal=True):
         wanted = {
-            rows: url.bound(
-                st.toggle, f"Heatmap: {title.lower()}", f"{rows}_map", url.text(f"{rows}_map") == "True"
-            )
-            for rows, title in _HEATMAPS.items()
+            rows: url.toggle(f"Heatmap: {title.lower()}", f"{rows}_map") for rows, title in _HEATMAPS.items()
         }
     # A link to a cell needs its heatmap.
     return {rows: title for rows, title in _HEATMAPS.items() if wanted[rows] or url.text(rows)}
@@ -111,10 +135,10 @@ def _errors(run: Explorer, result: Evaluation, metric: str, group: dict[str, Any
     where = ", ".join(f"{name.replace('_', ' ')} {_label(name, value)}" for name, value in group.items())
     with st.container(horizontal=True, vertical_alignment="center"):
         parts.heading(f"{len(errors):,} error{'s' * (len(errors) != 1)} at {where}")
-        parts.download_table("CSV", "errors", lambda: result.errors(metric, group))
+        parts.download_table("CSV", "errors", lambda: result.errors(metric, group), result)
 
     # The pair's page must decide as this list did.
-    thresholds = dict.fromkeys(["fmr", "fnmr", "frr"], result.threshold)
+    thresholds = {}
     if metric in ("auc", "eer"):
         thresholds[metric] = result.curve.eer_threshold
     elif metric in ("fpir", "fnir"):
@@ -122,7 +146,10 @@ def _errors(run: Explorer, result: Evaluation, metric: str, group: dict[str, Any
 
     def links(line: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
         others = {"Why this score": line["reference"], "Why the other": line.get("rival", -1)}
-        pair = {"probe": line["probe"], "threshold": line.get("threshold", thresholds.get(metric))}
-        return [(label, "pair", {**pair, "reference": row}) for label, row in others.items() if row >= 0]
+        threshold = thresholds.get(metric, line.get("threshold"))
+        pair = {"probe": line["probe"], "reference": -1, "judged_at": threshold}
+        if line.get("rank", 1) > 1 and line["rival"] >= 0:
+            pair["rival"] = line["rival"]
+        return [(label, "pair", pair | {"reference": row}) for label, row in others.items() if row >= 0]
 
     parts.gallery(run, errors, links, columns=3 if "rival" in errors else 4)

@@ -1,6 +1,7 @@
 """Several runs per pose, on the probes that they share."""
 
 from functools import lru_cache
+from typing import Any
 
 import streamlit as st
 from dfr_dashboard import parts, runs, settings, url
@@ -16,9 +17,20 @@ def show(run: Explorer) -> None:
     if len(names) < 2:
         parts.notices(["There is one run. To compare several, start with: dfr dashboard RUN1 RUN2"])
         return
-    wanted = [name for name in st.query_params.get_all("runs") if name in names] or names
+    wanted = st.query_params.get_all("runs") or names
+    if absent := [name for name in wanted if name not in names]:
+        parts.notices(
+            [f"This link also names the run {name!r}, which this dashboard does not show." for name in absent]
+        )
+        wanted = [name for name in wanted if name in names]
     chosen = (
-        url.bound(st.multiselect, "Runs. The first gives the poses and the gallery.", "runs", wanted, names)
+        url.bound(
+            st.multiselect,
+            "Runs. The first gives the protocol, the poses and the gallery.",
+            "runs",
+            wanted,
+            names,
+        )
         or names
     )
     explorers = [runs.current(name) for name in chosen]
@@ -28,16 +40,19 @@ def show(run: Explorer) -> None:
             on_click=lambda: url.update(score="yes"),
         )
         return
-    with st.sidebar:
-        protocol = url.choice("Protocol", "protocol", explorers[0].protocols(ready=False))
     stores = tuple(
-        (name, each.store.url, each.store.state) for name, each in zip(chosen, explorers, strict=True)
+        (name, each.store.url, repr(each.version()[:2])) for name, each in zip(chosen, explorers, strict=True)
     )
-    with st.spinner("Scoring"):
-        compared = _compare(stores, protocol)
-    if not compared.first.trials.is_histogram:
-        with st.sidebar:
-            compared = compared.with_options(**settings.pose_options(compared.first))
+    with st.sidebar, st.spinner("Scoring"):
+        protocols = explorers[0].protocols(ready=False)
+        protocol = url.choice("Protocol", "protocol", protocols)
+        other = None if protocol == protocols[0] else protocol
+        compared = _compare(stores, other, None)
+        options = {} if compared.first.trials.is_histogram else settings.pose_options(compared.first)
+        if "pose" in options:  # which chooses the gallery
+            compared = _compare(stores, other, options["pose"])
+        compared = compared.with_options(**options, **settings.threshold_options(compared.first, None))
+    parts.notices(filter(None, [compared.first.selection.text]))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         first = compared.first
         metric = url.choice(
@@ -57,7 +72,8 @@ def show(run: Explorer) -> None:
     parts.curves([("ROC", "roc", plot.roc(compared)), ("DET", "det", plot.det(compared))])
 
 
-@lru_cache(2)
-def _compare(stores: tuple[tuple[str, str, str], ...], protocol: str) -> Comparison:
-    """The stores' states are in the key, so that a changed run is scored again."""
-    return dfr.evaluate({name: location for name, location, _ in stores}, protocol)
+@lru_cache(3)
+def _compare(stores: tuple[tuple[str, str, str], ...], protocol: str | None, pose: str | None) -> Comparison:
+    """The runs' versions are in the key, so that a changed run is scored again."""
+    options: dict[str, Any] = {"pose": pose} if pose else {}
+    return dfr.evaluate({name: location for name, location, _ in stores}, protocol, **options)

@@ -2,7 +2,7 @@
 
 import pandas as pd
 import streamlit as st
-from dfr_dashboard import parts, url
+from dfr_dashboard import parts, runs, url
 
 from dfr import plot
 from dfr.plot.faces import FaceDetails
@@ -46,10 +46,17 @@ def show(run: Explorer) -> None:
         return
     parts.heading("Nearest neighbours")
     neighbours = run.neighbours(row, search=not run.large or url.text("search") == "yes")
-    if neighbours is None:
-        st.button(
-            "This run has no matches: search the whole store", on_click=lambda: url.update(search="yes")
+    if neighbours is None or neighbours.attrs["selection"]:
+        absent = "This run has no matches of this image."
+        parts.notices(
+            [
+                absent
+                if neighbours is None
+                else f"These are among some images only. {neighbours.attrs['selection']}"
+            ]
         )
+        st.button("Search the whole store", on_click=lambda: url.update(search="yes"))
+    if neighbours is None:
         return
     parts.gallery(
         run,
@@ -57,17 +64,21 @@ def show(run: Explorer) -> None:
         lambda line: [("Compare", "pair", {"probe": row, "reference": line["image"]})],
         columns=5,
     )
-    parts.download_table(
-        "CSV", "neighbours", lambda: neighbours.join(run.facts(neighbours["image"]), on="image")
-    )
+    parts.download_table("CSV", "neighbours", lambda: _listed(run, neighbours))
+
+
+def _listed(run: Explorer, neighbours: pd.DataFrame) -> pd.DataFrame:
+    table, said = neighbours.join(run.facts(neighbours["image"]), on="image"), neighbours.attrs["selection"]
+    return table.assign(dfr_selection=said) if said else table
 
 
 @st.fragment
 def _head(face: FaceDetails) -> None:
     """A picture at first, since a browser without a graphics card needs a second to start WebGL."""
+    runs.redraw_if_changed()
     with st.container(horizontal=True, vertical_alignment="center"):
         parts.heading("3D reconstruction")
-        dragged = url.bound(st.toggle, "Turn with the mouse", "drag", url.text("drag") == "True")
+        dragged = url.toggle("Turn with the mouse", "drag")
     if dragged:
         parts.chart(face.mesh(), "mesh")
         return

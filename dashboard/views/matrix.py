@@ -9,7 +9,7 @@ from dfr.plot.matrix import TARGETS
 from dfr.verbs.explore import Explorer
 
 _ZOOM = 6
-_WINDOW = ("top", "left", "size")
+_WINDOW = ("top", "left", "size", "of")
 
 
 def show(run: Explorer) -> None:
@@ -17,12 +17,17 @@ def show(run: Explorer) -> None:
     with controls:
         order: Any = url.choice("Ordered by", "order", ["subject", "pose"], resets=_WINDOW, width=200)
     rows = run.order(order)
-    figure, window = run.matrix(order, *map(url.whole, _WINDOW))
+    # A window counts places in the order, which any change to the store shifts.
+    version, place = run.store.state[-12:], [url.whole(key) for key in ("top", "left", "size")]
+    if url.text("of") not in (None, version):
+        parts.notices(["The window that this link names is not here, as the run has other images now."])
+        place = []
+    figure, window = run.matrix(order, *place)
     (top, bottom), left = window.probes.edges[[0, -1]], window.gallery.edges[0]
     size = bottom - top
 
     def zoom(down: int, across: int, side: int) -> None:
-        url.update(top=max(down - side // 2, 0), left=max(across - side // 2, 0), size=side)
+        url.update(top=max(down - side // 2, 0), left=max(across - side // 2, 0), size=side, of=version)
 
     def clicked(point: dict[str, Any]) -> None:
         if size > TARGETS:
@@ -40,7 +45,7 @@ def show(run: Explorer) -> None:
             icon=":material/zoom_out:",
         )
         parts.download_table("CSV", "matrix", window.table)
-    cells = "Each cell is one pair." if len(window.scores) == size else "Each cell is a mean score."
+    cells = "Each cell is one pair." if window.single_pairs else "Each cell is a mean score."
     cells = (
         f"A sample of {len(window.scores)} × {window.scores.shape[1]} cells is shown."
         if window.sampled

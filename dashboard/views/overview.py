@@ -11,6 +11,7 @@ from dfr import plot
 from dfr.verbs.explore import Explorer
 
 _REFRESH_SECONDS = 2
+_NO_REPORT = "There is no whole report of the store as it is now. Make one: dfr evaluate {0} --out {0}"
 _MATCHES = {
     "unfinished": "Matching is running, or was interrupted.",
     "stale": "The matches are of an earlier state of the store. `dfr run` renews them.",
@@ -25,12 +26,13 @@ def show(run: Explorer) -> None:
     )
     if not state["finished"]:
         _progress(run, state)
-    if not report or state["matches"] == "unfinished":
-        _watch(run, state, bool(report))
+        _watch(run, state)
     absent = [f"The photos are not at {root}, so no pictures are shown." for root in state["absent_sources"]]
     absent += [_MATCHES[state["matches"]]] if state["matches"] in _MATCHES else []
-    parts.notices([*absent, *report.get("notes", ["There is no report of the store as it is now."])])
-    people = f"of {report['people']:,} people" if report.get("people") else ""
+    if said := run.selection().text:
+        absent.append(f"The accuracy figures cover fewer images than the rest of this page. {said}")
+    parts.notices([*absent, *report.get("notes", [_NO_REPORT.format(run.folder)] * state["finished"])])
+    people = f"of {report['people']:,} people" if report.get("people") and not said else ""
     failed = sum(state["failures"].values())
     parts.figures(
         [
@@ -71,10 +73,9 @@ def show(run: Explorer) -> None:
 
 
 @st.fragment(run_every=_REFRESH_SECONDS)
-def _watch(run: Explorer, shown: dict[str, Any], has_report: bool) -> None:
+def _watch(run: Explorer, shown: dict[str, Any]) -> None:
     """Draw the page again whenever a running job has moved on."""
-    now = run.refreshed()
-    if (now.progress(), bool(now.report())) != (shown, has_report):
+    if run.refreshed().progress() != shown:
         st.rerun()
 
 

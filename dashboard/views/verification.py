@@ -21,28 +21,35 @@ def show(run: Explorer) -> None:
     low, high = float(np.floor(low / step) * step), float(np.ceil(high / step + 1) * step)
     threshold = float(np.clip(np.nan_to_num(result.threshold, nan=high), low, high))
     url.bound(st.slider, "Threshold", "threshold", threshold, low, high, step=float(step), format="%.4g")
-    fmr, fnmr = curve.at(threshold)
+    if result.is_judged_by_pose:
+        fmr, fnmr, frr = (result.rates(metrics=name)["value"].iloc[0] for name in ("fmr", "fnmr", "frr"))
+        st.caption("Each pair of poses has its own threshold. Moving the slider sets one for all.")
+    else:
+        (fmr, fnmr), frr = curve.at(result.threshold), result.curve.at(result.threshold)[1]
     parts.figures(
         [
             ("FMR", figure_text("fmr", fmr), f"of {curve.non_mated:,.0f} non-mated pairs"),
             ("FNMR", figure_text("fnmr", fnmr), f"of {curve.mated:,.0f} mated pairs"),
-            ("FRR", figure_text("frr", result.curve.at(threshold)[1]), "with failures to acquire"),
+            ("FRR", figure_text("frr", frr), "with failures to acquire"),
             ("EER", figure_text("eer", result.curve.eer), "at any threshold"),
             ("AUC", figure_text("auc", result.curve.auc), "at any threshold"),
         ]
     )
     with st.container(horizontal=True):
         for label, metric in (("False rejects per pose", "frr"), ("False matches per pose", "fmr")):
-            parts.link(label, "accuracy", **st.query_params.to_dict() | {"metric": metric})
+            parts.link(label, "accuracy", metric=metric)
     left, right = st.columns(2, gap="medium")
     with left:
         parts.heading("Scores")
         parts.chart(plot.scores(result), "scores")
     with right:
-        parts.heading("Operating points")
+        parts.heading("Operating points, with one threshold for all poses")
         parts.table(plot.tables.operating_table(result))
         st.caption("\\" + plot.tables.FOOTNOTE)
-        parts.download_table("CSV", "operating-points", result.operating_points)
+        parts.download_table("CSV", "operating-points", result.operating_points, result)
+    if result.is_judged_by_pose:
+        parts.heading("Thresholds by pose")
+        parts.table(plot.tables.pose_threshold_table(result))
     curves = [
         ("ROC", "roc", plot.roc(result, threshold=threshold)),
         ("DET", "det", plot.det(result, threshold=threshold)),

@@ -3,6 +3,7 @@
 import copy
 import math
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -166,7 +167,7 @@ class Images:
             raise UsageError(f"There is no column {name!r}; choose from {', '.join(self.table.columns)}.")
         values = self.table[name] if self.selected.all() else self.table[name][self.selected]
         if pd.api.types.is_float_dtype(values) and values.nunique() > _MOST_NUMBERS:
-            values = pd.qcut(values, 5, duplicates="drop").cat.rename_categories(str)
+            values = _fifths(values)
         if name == "status":
             values = values.map({status.value: status.name.lower() for status in Status})
         number = np.zeros(len(self.table), np.intp)
@@ -175,4 +176,15 @@ class Images:
             raise UsageError(
                 f"{name!r} has {len(names):,} values, and at most {MOST_GROUPS:,} can be listed."
             )
-        return number, pd.DataFrame({name: np.asarray(names)})
+        return number, pd.DataFrame({name: names})
+
+
+def _fifths(values: pd.Series) -> pd.Series:
+    """Ranges in rising order, named with as few digits as tell their ends apart."""
+    ranges, edges = pd.qcut(values, 5, duplicates="drop", retbins=True)
+    spellings = (
+        [np.format_float_positional(edge, digits, fractional=False, trim="-") for edge in edges]
+        for digits in range(3, 18)
+    )
+    ends = next(ends for ends in spellings if len(set(ends)) == len(ends))
+    return ranges.cat.rename_categories([f"{low} to {high}" for low, high in pairwise(ends)])

@@ -26,17 +26,31 @@ class Side(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Mean scores per cell, NaN where there is none. If `sampled`, of evenly spread faces only."""
+    """Mean scores per cell, NaN where there is none. If `sampled`, of evenly spread faces only.
+
+    With `single_pairs`, each cell is the score of the one pair that its sides' `rows` name.
+    """
 
     scores: np.ndarray
     probes: Side
     gallery: Side
     sampled: bool
+    single_pairs: bool
 
     def table(self) -> pd.DataFrame:
-        """A line per cell, with the store rows of its first pair."""
-        cells = pd.MultiIndex.from_product([self.probes.rows, self.gallery.rows], names=["probe", "gallery"])
-        return pd.DataFrame({"score": self.scores.ravel()}, cells).reset_index()
+        """A line per cell: a pair's store rows and score, or a block's places in the order and its mean."""
+        down, across = (cells.ravel() for cells in np.indices(self.scores.shape))
+        sides = {"probe": (self.probes, down), "gallery": (self.gallery, across)}
+        if self.single_pairs:
+            columns = {name: side.rows[cells] for name, (side, cells) in sides.items()}
+            return pd.DataFrame(columns).assign(score=self.scores.ravel())
+        columns = {}
+        for name, (side, cells) in sides.items():
+            columns |= {
+                f"{name}_first_place": side.edges[cells],
+                f"{name}_last_place": side.edges[cells + 1] - 1,
+            }
+        return pd.DataFrame(columns | {"mean_score" + "_of_a_sample" * self.sampled: self.scores.ravel()})
 
 
 def order_rows(images: Images, order: Order) -> np.ndarray:
@@ -65,7 +79,13 @@ def window(run: Run, ordered: np.ndarray, probes: range, gallery: range) -> Wind
         for chosen, first, span in zip(places, starts, (probes, gallery), strict=True)
     )
     sampled = (len(down), len(across)) != (len(probes), len(gallery))
-    return Window(sums / np.where(counts > 0, counts, np.nan), next(sides), next(sides), sampled)
+    return Window(
+        sums / np.where(counts > 0, counts, np.nan),
+        next(sides),
+        next(sides),
+        sampled,
+        max(scores.shape) <= MOST_CELLS,
+    )
 
 
 def _affordable(run: Run, ordered: np.ndarray, span: range) -> np.ndarray:

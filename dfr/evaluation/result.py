@@ -37,7 +37,14 @@ class Evaluation(JudgedTrials):
         kept = replace(self.options, **{name: getattr(options, name) for name in _OF_THRESHOLDS})
         if self._trials and self._trials.is_histogram and options != kept:
             raise UsageError("These scores were gathered in histograms. Evaluate again for other groups.")
-        changed = Evaluation(self.images.under(options), self._trials, self.about)
+        images, trials = self.images.under(options), self._trials
+        if trials and trials.searches is not None and images.pose != self.images.pose:
+            note = (
+                f"The gallery was chosen by the {self.images.pose['yaw']} pose. "
+                f"`dfr evaluate --pose {options.pose}` chooses it again, and may give other figures."
+            )
+            trials = replace(trials, notes=[*trials.notes, note])
+        changed = Evaluation(images, trials, self.about)
         if self._trials:
             same_sides = options.pose == self.options.pose or not self._trials.unordered
             shared = ["curve", "acquired_curve", "threshold_curve"] + [

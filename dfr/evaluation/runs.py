@@ -46,7 +46,8 @@ def line_up(stores: Sequence[Any] | Mapping[str, Any]) -> tuple[list[Run], pd.Da
     for store in opened:
         if pending := np.count_nonzero(store.status == Status.PENDING):
             raise DfrError(
-                f"{store.url} is unfinished: {pending:,} images are pending. Run the extraction again."
+                f"{store.url} is unfinished: {pending:,} images are pending. "
+                "If its extraction has stopped, the same command resumes it."
             )
     names = list(stores) if isinstance(stores, Mapping) else _names(opened)
     table = image_table(opened[0])

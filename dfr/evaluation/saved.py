@@ -81,11 +81,16 @@ def read_json(folder: str, name: str) -> dict[str, Any] | None:
 def read_trials(folder: str, request: dict[str, Any]) -> Trials | None:
     if request["trials"] is None:
         return None
-    tables = {
-        name.removesuffix(".parquet"): pd.read_parquet(
-            io.BytesIO(locations.read_bytes(f"{folder}/trials/{name}"))
-        )
-        for name in request["tables"]
-    }
+    try:
+        tables = {
+            name.removesuffix(".parquet"): pd.read_parquet(
+                io.BytesIO(locations.read_bytes(f"{folder}/trials/{name}"))
+            )
+            for name in request["tables"]
+        }
+    except (OSError, pyarrow.ArrowException):
+        raise DfrError(
+            f"The report's trials are missing or damaged. Make them again: dfr evaluate {folder} --out {folder}"
+        ) from None
     pyarrow.default_memory_pool().release_unused()  # or it keeps as much again as the tables
     return Trials(**request["trials"], **tables)

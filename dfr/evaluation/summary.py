@@ -64,7 +64,15 @@ def figure_text(metric: str, value: float) -> str:
 def group_labels(rates: pd.DataFrame, name: str) -> list[str]:
     if name in ANGLES:
         return [angle_label(centre) for centre in rates[name]]
-    return ["(none)" if pd.isna(value) or value == "" else str(value) for value in rates[name]]
+    return ["(none)" if pd.isna(value) or value == "" else _value_text(value) for value in rates[name]]
+
+
+def _value_text(value: Any) -> str:
+    """A measurement is a float32, whose digits past the seventh are noise."""
+    if not isinstance(value, float):
+        return str(value)
+    single = np.float32(value)
+    return np.format_float_positional(single if float(single) == value else value, trim="-")
 
 
 def metric_label(result: "Evaluation", metric: str) -> str:

@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from dfr.evaluation.curves import Curve, probit
 from dfr.evaluation.result import Evaluation
-from dfr.plot.style import BLUE, INK, RED, Results, each, figure
+from dfr.plot.style import BLUE, INK, RED, Results, each, figure, name_selection
 
 _DET_TICKS = np.array([1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
 _HOVER = "threshold %{customdata[0]:.4g}<br>accepted %{customdata[1]:.3%}<br>rejected %{customdata[2]:.2%}"
@@ -51,7 +51,7 @@ def cmc(results: Results) -> go.Figure:
         mode = "lines+markers" if few else "lines"
         drawn.add_scatter(x=rates.index, y=rates, name=name, line=line, mode=mode, hovertemplate=hover)
         drawn.update_xaxes({"dtick": 1 + len(rates) // 16} if few else {"type": "log", "dtick": 1})
-    return drawn
+    return name_selection(drawn, results)
 
 
 def scores(result: Evaluation, *, threshold: float | None = None) -> go.Figure:
@@ -82,7 +82,7 @@ def scores(result: Evaluation, *, threshold: float | None = None) -> go.Figure:
     threshold = result.threshold if threshold is None else threshold
     if np.isfinite(threshold):
         drawn.add_vline(threshold, line={"color": INK, "dash": "dash", "width": 1.5})
-    return drawn
+    return name_selection(drawn, result)
 
 
 def _draw(drawn: go.Figure, results: Results, kind: str, x: Axis, y: Axis, mark: float | None) -> list[Curve]:
@@ -105,7 +105,7 @@ def _draw(drawn: go.Figure, results: Results, kind: str, x: Axis, y: Axis, mark:
             drawn.add_scatter(
                 x=x(accepted), y=y(rejected), marker={"color": INK, "size": 10}, hoverinfo="skip"
             )
-    drawn.update_layout(showlegend=len(curves) > 1)
+    name_selection(drawn, results).update_layout(showlegend=len(curves) > 1)
     return curves
 
 

@@ -8,8 +8,9 @@ from dfr.evaluation.images import Images
 from dfr.evaluation.rates import METRICS
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.summary import ANGLES, figure_text, group_labels, interval_text, metric_label
-from dfr.plot.style import BLUE, INK, RED, Results, add_targets, each, figure, text
+from dfr.plot.style import BLUE, INK, RED, Results, add_targets, each, figure, name_selection, text
 
+MOST_BARS = 16  # whose labels stay legible side by side
 _BLUES = [[0, "#eef5fb"], [1, "#08519c"]]
 _LOW_IS_RED = [[0, "#b03a00"], [0.45, "#f2a272"], [0.8, "#f6f3ef"], [1, "#8fc1e3"]]
 _REDS = [[0, "#fdf3ec"], [1, "#b03a00"]]
@@ -32,9 +33,10 @@ def by_pose(
     metric = metric or first.main_metric
     tables = [_rates(result, metric, [by], rates) for _, result, _ in runs]
     order = _labels(pd.concat(tables).sort_values(by).drop_duplicates(by), by)
+    within = "strangers" in tables[0] and tables[0]["strangers"].any()
     drawn = figure(
         _axis_title(first.images, by),
-        metric_label(first, metric),
+        metric_label(first, metric) + " within group" * bool(within),
         barmode="overlay",
         showlegend=len(runs) > 1,
     )
@@ -60,7 +62,7 @@ def by_pose(
         drawn.add_vrect(
             place - 0.5, place + 0.5, fillcolor="#E69F00", opacity=0.25, line_width=0, layer="below"
         )
-    return drawn
+    return name_selection(drawn, results)
 
 
 def heatmap(
@@ -77,7 +79,7 @@ def heatmap(
     scale = {"colorscale": _LOW_IS_RED if good else _REDS, "zmin": 0.5 * (metric in ("auc", "accuracy"))}
     scale["zmax"] = 1 if good else max(table["value"].max(), 0.01)
     drawn = _cells(table, rows, table["value"], labels, _hover(table), scale)
-    return drawn.update_layout(
+    return name_selection(drawn, result).update_layout(
         xaxis_title=_axis_title(result.images, "yaw"), yaxis_title=text(_axis_title(result.images, rows))
     )
 

@@ -1,6 +1,7 @@
 """The similarity matrix."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import plotly.graph_objects as go
@@ -26,13 +27,12 @@ def matrix(window: Window, label: Callable[[np.ndarray], list[str]]) -> go.Figur
     drawn.add_heatmap(
         z=window.scores, **edges, colorscale="Cividis", **limits, colorbar=bar, hoverinfo="skip"
     )
-    (down, y), (across, x) = (_spread(side, TARGETS) for side in (window.probes, window.gallery))
+    (_, y), (_, x) = (_spread(side, TARGETS) for side in (window.probes, window.gallery))
+    down, across = (_blocks(side, label) for side in (window.probes, window.gallery))
     hover = [
-        f"{text(probe)}<br>{text(gallery)}<br>" + ("no score" if np.isnan(score) else f"score {score:.3f}")
-        for probe, scores in zip(
-            label(window.probes.rows[down]), window.scores[np.ix_(down, across)], strict=True
-        )
-        for gallery, score in zip(label(window.gallery.rows[across]), scores, strict=True)
+        f"{probe}<br>{gallery}<br>{_score_text(window.scores[rows, columns], window)}"
+        for rows, probe in down
+        for columns, gallery in across
     ]
     add_targets(drawn, np.tile(x, len(y)), np.repeat(y, len(x)), hover)
     for name, side in (("x", window.gallery), ("y", window.probes)):
@@ -41,6 +41,25 @@ def matrix(window: Window, label: Callable[[np.ndarray], list[str]]) -> go.Figur
         ticks = {"tickvals": places, "ticktext": [text(words[:32]) for words in label(side.rows[cells])]}
         drawn.layout[f"{name}axis"].update(ticks, range=bounds, showgrid=False, constrain="domain")
     return drawn.update_layout(xaxis_tickangle=30, yaxis_scaleanchor="x")
+
+
+def _blocks(side: Side, label: Callable[[np.ndarray], list[str]]) -> list[tuple[slice, str]]:
+    """The cells that lie nearest to each target, and their name. A tooltip speaks for all of them."""
+    cells, _ = _spread(side, TARGETS)
+    starts = np.r_[0, (cells[:-1] + cells[1:]) // 2 + 1, len(side.rows)]
+    firsts, lasts = label(side.rows[starts[:-1]]), label(side.rows[starts[1:] - 1])
+    faces = np.diff(side.edges[starts])
+    return [
+        (slice(*span), text(first if count == 1 else f"{count:,} faces, {first} to {last}"))
+        for span, count, first, last in zip(pairwise(starts), faces, firsts, lasts, strict=True)
+    ]
+
+
+def _score_text(scores: np.ndarray, window: Window) -> str:
+    if np.isnan(scores).all():
+        return "no score"
+    kind = "a sample's mean score" if window.sampled else "mean score" if scores.size > 1 else "score"
+    return f"{kind} {np.nanmean(scores):.3f}"
 
 
 def _spread(side: Side, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -13,10 +13,11 @@ from dfr import __version__, plot
 from dfr.evaluation import summary
 from dfr.evaluation.neighbours import closest_pairs, run_matches
 from dfr.evaluation.result import Evaluation
+from dfr.plot.groups import MOST_BARS
+from dfr.plot.style import config
 from dfr.store.reading import Store
 
 _LISTED = 200
-_MOST_BARS = 40
 
 
 class _Panel(NamedTuple):
@@ -66,7 +67,7 @@ def _accuracy(result: Evaluation) -> list[_Panel]:
     panels.append(_panel("Rates by yaw", summary.group_table(result, tables["yaw"], "yaw"), True))
     for by in result.options.by:
         table = summary.group_table(result, tables[by], by)
-        if len(table) <= _MOST_BARS:
+        if len(table) <= MOST_BARS:
             panels.append(_panel(f"{label} by {by}", plot.by_pose(result, by=by, rates=tables[by]), True))
         panels.append(_panel(f"Rates by {by}", table, True))
     return panels
@@ -106,9 +107,11 @@ def _images(result: Evaluation) -> list[_Panel]:
 
 def _panel(title: str, content: go.Figure | pd.DataFrame, wide: bool = False, caption: str = "") -> _Panel:
     if isinstance(content, go.Figure):
-        config = {"displaylogo": False, "responsive": True, "toImageButtonOptions": {"format": "svg"}}
         html = content.to_html(
-            config, include_plotlyjs=False, full_html=False, div_id=f"figure-{title.encode().hex()}"
+            config(title) | {"responsive": True},
+            include_plotlyjs=False,
+            full_html=False,
+            div_id=f"figure-{title.encode().hex()}",
         )
     else:
         html = plot.cards.table(content)

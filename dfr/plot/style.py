@@ -1,5 +1,6 @@
 """The look that all figures share."""
 
+import textwrap
 from collections.abc import Iterator, Mapping
 from html import escape
 from itertools import cycle
@@ -41,6 +42,27 @@ def figure(x: str = "", y: str = "", **layout: Any) -> go.Figure:
     # Plotly draws a figure again whenever a margin has to grow, so these hold the usual labels.
     base = {"template": _TEMPLATE, "height": 360, "margin": {"l": 76, "r": 20, "t": 28, "b": 54}}
     return go.Figure(layout=base).update_layout(xaxis_title=text(x), yaxis_title=text(y), **layout)
+
+
+def config(name: str) -> dict[str, Any]:
+    """Plotly's settings for a figure. Its camera button saves SVG, and none of its buttons uploads."""
+    saving = {"format": "svg", "filename": name}
+    return {"displaylogo": False, "showSendToCloud": False, "toImageButtonOptions": saving}
+
+
+def name_selection(drawn: go.Figure, results: Results) -> go.Figure:
+    """Write the condition and the counts above a figure, so that they stay with it when it is saved."""
+    selection = next(each(results))[1].selection
+    if not selection.is_partial:
+        return drawn
+    lines = textwrap.wrap(selection.text, 80, max_lines=3)
+    place = {"x": 0.01, "y": 1, "yanchor": "top", "pad_t": 14}
+    title = {"text": "<br>".join(map(text, lines)), "font_size": 11, **place}
+    return drawn.update_layout(
+        title=title,
+        margin_t=drawn.layout.margin.t + 15 * len(lines),
+        height=drawn.layout.height + 15 * len(lines),
+    )
 
 
 def add_targets(drawn: go.Figure, x: Any, y: Any, hover: list[str]) -> None:

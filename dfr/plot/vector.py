@@ -30,6 +30,7 @@ def save(figure: go.Figure, file: str | Path | IO[bytes], *, format: str | None 
         lines = [_draw(axes, trace, categories) for trace in figure.data]
         _style(axes.xaxis, axes.set_xlim, figure.layout.xaxis)
         _style(axes.yaxis, axes.set_ylim, figure.layout.yaxis)
+        axes.set_title(unescape((figure.layout.title.text or "").replace("<br>", "\n")), loc="left", size=7)
         axes.grid(color="#e6eaee")
         axes.spines[["top", "right"]].set_visible(False)
         if figure.layout.showlegend is not False:

@@ -16,10 +16,18 @@ from dfr.locations import Location
 
 @dataclass
 class Dashboard:
-    """A running server. It stops with `stop`, at the end of a `with` block, or when Python exits."""
+    """A running server. It stops with `stop`, at the end of a `with` block, or when Python exits.
+
+    `url` opens it, and holds its token unless it has a password.
+    """
 
     url: str
     process: subprocess.Popen = field(repr=False)
+
+    @property
+    def address(self) -> str:
+        """The URL without its token, to put a page's path after."""
+        return self.url.partition("/?")[0]
 
     def stop(self) -> None:
         self.process.terminate()

@@ -1,6 +1,9 @@
 """`dfr.explore`."""
 
+import hashlib
+import re
 import threading
+import unicodedata
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import lru_cache
@@ -19,13 +22,14 @@ from dfr.evaluation.images import Images
 from dfr.evaluation.neighbours import run_matches
 from dfr.evaluation.options import Options
 from dfr.evaluation.protocols import protocols_for, select_images
+from dfr.evaluation.request import Request, run_folder
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import Run, image_table
 from dfr.pipeline.loading import Pipeline
 from dfr.plot.album import Album
 from dfr.plot.matrix import matrix as draw_matrix
 from dfr.status import Status
-from dfr.store import matches, schema
+from dfr.store import matches
 from dfr.store.output import kind_of, read_root
 from dfr.store.reading import Store
 from dfr.store.selection import Selection
@@ -49,7 +53,7 @@ class Explorer(Album):
 
     def __init__(self, store: Store, pipeline: Any, model: str | None) -> None:
         super().__init__(store, lambda: self._kept("pipeline", self._load_pipeline))
-        self.folder = store.url.removesuffix(schema.RUN_STORE)[:-1] if self._is_run else store.url
+        self.folder = run_folder(store)
         self.name, self.large = PurePath(self.folder).name, store.size > LARGE
         self._method = {"pipeline": pipeline, "model": model}
         self._request = saved.read_json(self.folder, saved.REQUEST)
@@ -57,11 +61,27 @@ class Explorer(Album):
         self._variant = lru_cache(4)(lambda base, options: base.with_options(**vars(options)))
         self._locks: dict[Hashable, threading.Lock] = {}
 
+    def version(self) -> tuple[Any, ...]:
+        """Read from the disk. It differs once a job or an erasure has changed the store, report or matches."""
+        attrs = (read_root(self.store.url) or {}).get("attributes")
+        found = read_root(locations.join(self.folder, matches.RUN_MATCHES))
+        return attrs, saved.read_json(self.folder, saved.REQUEST), found
+
+    def is_current(self) -> bool:
+        """Whether the store and its report are still as they were opened."""
+        return self.version()[:2] == (self.store.attrs, self._request)
+
     def refreshed(self) -> "Explorer":
         """Itself, or a new explorer if the store or its report has changed since."""
-        attrs = (read_root(self.store.url) or {}).get("attributes")
-        same = attrs == self.store.attrs and saved.read_json(self.folder, saved.REQUEST) == self._request
-        return self if same and self.store.attrs["state"] else explore(self.store.url, **self._method)
+        same = self.store.attrs["state"] and self.is_current()
+        return self if same else explore(self.store.url, **self._method)
+
+    def selection(self) -> Selection:
+        """The images that the run's evaluations cover."""
+        return self._kept(
+            "selection",
+            lambda: Selection.of(self.store, Request.remembered_by(self.store).where, self._limit),
+        )
 
     def progress(self) -> dict[str, Any]:
         """How far each job is, and the failures by cause."""
@@ -98,27 +118,20 @@ class Explorer(Album):
         )
 
     def protocols(self, *, ready: bool = True) -> list[str]:
-        """The protocols that suit the store. If `ready`, the report's first, and none that takes long."""
-        if not ready:
-            return protocols_for(self.store)
-        own = (
-            [self._request["trials"]["protocol"]]
-            if self._saved and self._request and self._request["trials"]
-            else []
-        )
-        return list(dict.fromkeys(own + ([] if self.large else protocols_for(self.store))))
+        """The report's protocol, then the others that suit the store. If `ready`, none that takes long."""
+        own = [self._own_protocol] if self._own_protocol else []
+        return list(dict.fromkeys(own + ([] if ready and self.large else protocols_for(self.store))))
 
     def evaluation(self, protocol: str | None = None, **options: Any) -> Evaluation:
-        """The report's own trials where they are current, else new ones. `options` are `dfr.evaluate`'s."""
-        own = (
-            self._saved
-            and self._request
-            and protocol in (None, (self._request["trials"] or {}).get("protocol"))
-        )
-        base = self._kept(
-            ("evaluation", None if own else protocol),
-            self._load_evaluation if own else lambda: self._evaluate(protocol),
-        )
+        """What `dfr.evaluate` gives for these `options`, from the report's own trials where those will do.
+
+        Another `pose` chooses the gallery again, except in a large run, which says so in its notes.
+        """
+        protocol = None if protocol == self._own_protocol else protocol
+        base = self._kept(("evaluation", protocol), lambda: self._base_evaluation(protocol))
+        pose = options.get("pose", base.options.pose)
+        if pose != base.options.pose and "rank1" in base.available and not self.large:
+            base = self._kept(("evaluation", protocol, pose), lambda: self._evaluate(protocol, pose=pose))
         return self._variant(base, replace(base.options, **options))
 
     def failures(self, cause: str | None = None) -> pd.DataFrame:
@@ -129,31 +142,61 @@ class Explorer(Album):
         return table[table["cause"] == cause] if cause else table
 
     def find(self, text: str) -> np.ndarray:
-        """The rows whose path or subject is `text`, or else contains it."""
-        table = self._images().table
-        exact = (table["path"] == text) | (table["subject"] == text)
-        if exact.any():
-            return np.flatnonzero(exact & self._images().selected)
-        return np.flatnonzero(
-            table["path"].str.contains(text, regex=False) | table["subject"].str.contains(text, regex=False)
-        )
+        """The rows whose subject is `text` or whose path ends it, or else those that hold its words.
+
+        Case does not count then, nor what parts the words: `tony blair` finds `Tony_Blair`.
+        """
+        images, text = self._images(), unicodedata.normalize("NFC", text.strip())
+        paths, subjects, parts = images.table["path"], images.table["subject"], re.split(r"[/\\]", text)
+        endings = ["/".join(parts[start:]) for start in range(len(parts))]
+        held = set(paths[paths.isin(endings)]) - {""}
+        found = (subjects == text) | (paths == max(held, key=len, default=None))
+        if not found.any():
+            words = r"[\s_/-]*".join(map(re.escape, re.split(r"[\s_/\\-]+", text)))
+            found = paths.str.contains(words, case=False) | subjects.str.contains(words, case=False)
+        return np.flatnonzero(found & images.selected)
+
+    def photo_ids(self, rows: Any) -> list[str]:
+        """A short name for each row's photo, which holds in any store and tells nothing of the person."""
+        table = self.store.table(["content_hash", "hint_stamp"], rows)
+        unread = table["content_hash"] == ""
+        table.loc[unread, "content_hash"] = self.store.read("path", table.index[unread].to_numpy())
+        cells = zip(table["content_hash"], table["hint_stamp"], strict=True)
+        return [hashlib.sha256(f"{content} {hint}".encode()).hexdigest()[:10] for content, hint in cells]
+
+    def row_of(self, photo_id: str, row: int) -> int:
+        """Where the photo that once had this `row` is now."""
+        if 0 <= row < self.store.size and self.photo_ids([row]) == [photo_id]:
+            return row
+        rows = np.flatnonzero(self._kept("ids", lambda: np.array(self.photo_ids(slice(None)))) == photo_id)
+        if len(rows) != 1:
+            raise DfrError("The photo that this link names is not in this run.")
+        return int(rows[0])
 
     def neighbours(self, row: int, count: int = 10, *, search: bool = True) -> pd.DataFrame | None:
-        """A face's nearest `image`s and their `score`, from the run's matches, or else by `search`ing."""
+        """A face's nearest `image`s and their `score`, from the run's matches, or else by `search`ing.
+
+        Matches of some images only are used if `search` is off, and `attrs["selection"]` then says so.
+        """
         from dfr.jobs.search import best_places, score_store
 
         self.facts([row])
-        found = run_matches(self.store)
-        if found and len(places := np.flatnonzero(found.read("probe") == row)):
+        found, said = run_matches(self.store), ""
+        probes = found.read("probe") if found else np.array([])
+        if found and (len(probes) < self.store.size or found.attrs.get("selection")):
+            said = found.attrs.get("selection") or f"Selected {len(probes):,} images."
+        if found and not (said and search) and len(places := np.flatnonzero(probes == row)):
             rows, scores = (found.read(name, int(places[0])) for name in ("index", "score"))
         elif search:
-            rows = np.flatnonzero(self.store.status == Status.OK)
+            rows, said = np.flatnonzero(self.store.status == Status.OK), ""
             scores = score_store(self.store, rows, Run("", self.store).signatures(np.array([row])))[0]
             scores[rows == row] = np.nan
         else:
             return None
         best = best_places(scores, count)
-        return pd.DataFrame({"image": rows[best], "score": scores[best]})
+        table = pd.DataFrame({"image": rows[best], "score": scores[best]})
+        table.attrs["selection"] = said
+        return table
 
     def search(self, photo: Any, **options: Any) -> Any:
         """`dfr.search` in this store."""
@@ -183,12 +226,17 @@ class Explorer(Album):
         return draw_matrix(window, label), window
 
     @property
-    def _is_run(self) -> bool:
-        return PurePath(self.store.url).name == schema.RUN_STORE
-
-    @property
     def _saved(self) -> bool:
         return bool(self._request and self._request["about"]["state"] == self.store.state)
+
+    @property
+    def _own_protocol(self) -> str | None:
+        record = self._request if self._request and self._request.get("of_this_run", True) else {}
+        return (record.get("trials") or {}).get("protocol")
+
+    @property
+    def _limit(self) -> int | None:
+        return self._request["limit"] if self._request and self._saved else None
 
     def _kept(self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._locks.setdefault(key, threading.Lock()):
@@ -206,6 +254,15 @@ class Explorer(Album):
     def _images(self) -> Images:
         return self._kept("images", lambda: Images(image_table(self.store), Options()))
 
+    def _base_evaluation(self, protocol: str | None) -> Evaluation:
+        if self._saved and protocol is None:
+            try:
+                return self._load_evaluation()
+            except DfrError:
+                if self.large:
+                    raise
+        return self._evaluate(protocol)
+
     def _load_evaluation(self) -> Evaluation:
         request = self._request or {}
         images = select_images(
@@ -214,12 +271,12 @@ class Explorer(Album):
         images.person = self._images().person
         return Evaluation(images, saved.read_trials(self.folder, request), request["about"])
 
-    def _evaluate(self, protocol: str | None) -> Evaluation:
+    def _evaluate(self, protocol: str | None, **options: Any) -> Evaluation:
         if self.large and self.store.attrs["state"]:
             raise DfrError(
                 f"This run has no current report. Make one: dfr evaluate {self.folder} --out {self.folder}"
             )
-        return dfr.evaluate(self.store, protocol)
+        return dfr.evaluate(self.store, protocol, limit=self._limit, **options)
 
     def _load_pipeline(self) -> Pipeline:
         from dfr.verbs.search import pipeline_of
