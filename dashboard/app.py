@@ -65,7 +65,7 @@ def _page(title: str, show: Callable[[Explorer], None]) -> Callable[[], None]:
             run = runs.current(name)
             with st.sidebar:
                 runs.watch()
-            if title in _UNSELECTED and (said := run.selection().text):
+            if title in _UNSELECTED and (said := run.selection_text()):
                 parts.notices([f"This page covers every image. The run's rates cover fewer. {said}"])
             show(run)
         except DfrError as error:

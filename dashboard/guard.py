@@ -1,4 +1,4 @@
-"""What stands between the network and Streamlit: the token or the login, and the checks of Host and Origin."""
+"""What stands between the network and Streamlit: a token or a login, and checks of Host and Origin."""
 
 import base64
 import hmac

@@ -29,7 +29,7 @@ def show(run: Explorer) -> None:
         _watch(run, state)
     absent = [f"The photos are not at {root}, so no pictures are shown." for root in state["absent_sources"]]
     absent += [_MATCHES[state["matches"]]] if state["matches"] in _MATCHES else []
-    if said := run.selection().text:
+    if said := run.selection_text():
         absent.append(f"The accuracy figures cover fewer images than the rest of this page. {said}")
     parts.notices([*absent, *report.get("notes", [_NO_REPORT.format(run.folder)] * state["finished"])])
     people = f"of {report['people']:,} people" if report.get("people") and not said else ""

@@ -90,7 +90,7 @@ def read_trials(folder: str, request: dict[str, Any]) -> Trials | None:
         }
     except (OSError, pyarrow.ArrowException):
         raise DfrError(
-            f"The report's trials are missing or damaged. Make them again: dfr evaluate {folder} --out {folder}"
+            f"The report's trials are missing or damaged. Run: dfr evaluate {folder} --out {folder}"
         ) from None
     pyarrow.default_memory_pool().release_unused()  # or it keeps as much again as the tables
     return Trials(**request["trials"], **tables)

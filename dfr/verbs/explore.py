@@ -16,7 +16,7 @@ import plotly.graph_objects as go
 
 import dfr
 from dfr import locations
-from dfr.errors import DfrError
+from dfr.errors import DfrError, UsageError
 from dfr.evaluation import matrix, saved
 from dfr.evaluation.images import Images
 from dfr.evaluation.neighbours import run_matches
@@ -62,7 +62,7 @@ class Explorer(Album):
         self._locks: dict[Hashable, threading.Lock] = {}
 
     def version(self) -> tuple[Any, ...]:
-        """Read from the disk. It differs once a job or an erasure has changed the store, report or matches."""
+        """Read from the disk. It differs once anything has changed the store, its report or its matches."""
         attrs = (read_root(self.store.url) or {}).get("attributes")
         found = read_root(locations.join(self.folder, matches.RUN_MATCHES))
         return attrs, saved.read_json(self.folder, saved.REQUEST), found
@@ -76,12 +76,13 @@ class Explorer(Album):
         same = self.store.attrs["state"] and self.is_current()
         return self if same else explore(self.store.url, **self._method)
 
-    def selection(self) -> Selection:
-        """The images that the run's evaluations cover."""
-        return self._kept(
-            "selection",
-            lambda: Selection.of(self.store, Request.remembered_by(self.store).where, self._limit),
-        )
+    def selection_text(self) -> str:
+        """The condition and the counts, if the run's evaluations cover only some images."""
+        where = Request.remembered_by(self.store).where
+        try:
+            return self._kept("selection", lambda: Selection.of(self.store, where, self._limit).text)
+        except UsageError as error:  # the store has lost a column since
+            return str(error)
 
     def progress(self) -> dict[str, Any]:
         """How far each job is, and the failures by cause."""

@@ -24,7 +24,7 @@ CHROMIUM_FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-first-run",
 ]
-PATIENCE_MS = 180_000
+PATIENCE_MS = 45_000
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +54,18 @@ def runs(rendered, tmp_path_factory):
     )
     make_store(folder / "zoom/signatures.zarr")
     make_store(folder / "unlabelled/signatures.zarr", people_table(3).assign(subject=""))
+    table = people_table(20).assign(sex=lambda t: np.where(t.subject < "p08", "f", "m"))
+    make_store(folder / "door/signatures.zarr", table, faceless=[0])
+    (folder.parent / "door.toml").write_text("enrol = 'most-frontal'\nprobes = 'series == 2'")
+    dfr.match(folder / "door", out=folder / "door/matches.zarr", where="subject > p01")
+    dfr.evaluate(folder / "door", folder.parent / "door.toml", where="subject > p01", out=folder / "door")
     status = np.where(np.arange(30) < 20, Status.OK, Status.PENDING)
     make_store(folder / "unfinished/signatures.zarr", people_table(3).assign(status=status))
+    large = people_table(5001)
+    make_store(folder / "xl/signatures.zarr", large)
+    dfr.match(folder / "xl", out=folder / "xl/matches.zarr", limit=60)
+    dfr.evaluate(folder / "xl", limit=60, out=folder / "xl")
+    shutil.copytree(folder / "main", folder / "erasable")
     return folder
 
 
@@ -74,8 +84,9 @@ def browser():
 
 @pytest.fixture(scope="module")
 def context(browser, server):
-    context = browser.new_context(base_url=server.url, viewport={"width": 1440, "height": 1500})
+    context = browser.new_context(base_url=server.address, viewport={"width": 1440, "height": 1500})
     context.set_default_timeout(PATIENCE_MS)
+    context.request.get(server.url)  # trades the token for a cookie
     return context
 
 
@@ -90,6 +101,6 @@ def page(context, server):
     yield page
     expect(page.locator("[data-test-script-state=running]")).to_have_count(0)
     assert not page.get_by_test_id("stException").count() and not blocked
-    assert not [url for url in requests if not url.startswith((server.url, "data:", "blob:"))]
+    assert not [url for url in requests if not url.startswith((server.address, "data:", "blob:"))]
     assert not [url for url in requests if url.endswith("/y")]
     page.close()

@@ -4,54 +4,10 @@ import re
 
 import pandas as pd
 import pytest
+from dashboard_support import choose, click_mark, download, figure, main, settle
 from playwright.sync_api import expect
 
 import dfr
-
-
-def main(page):
-    return page.get_by_test_id("stMain")
-
-
-def figure(page, label):
-    """The value of one of the figures that head a page."""
-    box = page.locator(".figures > div").filter(has=page.get_by_text(label, exact=True))
-    return box.locator("b")
-
-
-def settle(page):
-    expect(page.locator("[data-test-script-state=notRunning]")).to_have_count(1)
-    expect(page.locator("[data-stale=true]")).to_have_count(0)
-
-
-def click_mark(page, mark, then):
-    """Click a mark of a chart. Plotly drops a click while it is still laying out, so this tries again."""
-    for attempts_left in reversed(range(5)):
-        settle(page)
-        if re.search(then, page.url):
-            return
-        mark.hover(force=True)
-        mark.click(force=True)
-        try:
-            return expect(page).to_have_url(re.compile(then), timeout=8000)
-        except AssertionError:
-            if not attempts_left:
-                raise
-
-
-def choose(page, label, option):
-    settle(page)
-    page.get_by_test_id("stSelectbox").filter(has=page.get_by_text(label, exact=True)).get_by_role(
-        "combobox"
-    ).click()
-    page.get_by_role("option", name=option, exact=True).click()
-
-
-def download(page, button):
-    settle(page)
-    with page.expect_download() as started:
-        button.click()
-    return started.value.path()
 
 
 def test_overview_shows_failures_with_names_as_typed(page, runs):
@@ -101,6 +57,7 @@ def test_accuracy_takes_other_bins_and_a_heatmaps_cell(page):
     )
     expect(main(page)).to_contain_text(re.compile(r"errors? at yaw 35°, pitch 0°"))
     assert download(page, page.get_by_role("button", name="PDF")).read_bytes().startswith(b"%PDF")
+    assert b"<svg" in download(page, page.locator(".modebar-btn[data-title^=Download]").last).read_bytes()
     page.goto("/accuracy?run=main&metric=frr&threshold=99&yaw=15")
     page.get_by_role("link", name="Why this score").first.click()
     expect(figure(page, "Decision")).to_have_text("No match")
@@ -121,6 +78,10 @@ def test_the_threshold_slider_moves_the_rates(page, runs):
     expect(figure(page, "FMR")).to_have_text("100.0%")
     expect(figure(page, "FNMR")).to_have_text("0.0%")
     expect(page).to_have_url(re.compile("threshold="))
+    expect(main(page).locator("table").first).to_contain_text("Your threshold")
+    expect(page.get_by_placeholder("Set by hand to")).to_be_visible()
+    choose(page, "Threshold for a false match rate of", "10%")
+    expect(figure(page, "FMR")).to_have_text(f"{dfr.evaluate(runs / 'main', fmr=0.1).metrics['fmr']:.1%}")
 
 
 def test_the_matrix_zooms_down_to_one_pair(page):
@@ -133,6 +94,10 @@ def test_the_matrix_zooms_down_to_one_pair(page):
     expect(marks).to_have_count(20 * 20)
     click_mark(page, marks.nth(20 + 3), then=r"/pair\?.*probe=5&reference=6")
     expect(figure(page, "Labels")).to_have_text("Same person")
+    page.go_back()
+    expect(main(page)).to_contain_text("20 × 20 of 120 faces")
+    page.goto(page.url.replace("run=zoom", "run=unlabelled"))
+    expect(main(page)).to_contain_text("The window that this link names is not here")
 
 
 def test_one_face_goes_through_every_stage(page):
@@ -206,6 +171,11 @@ def test_the_report_draws_its_figures_without_a_network(browser, runs):
     expect(page.locator(".plotly-graph-div:not(:has(.main-svg))")).to_have_count(0)
     expect(page.get_by_role("row").filter(has_text="notes.jpg")).to_contain_text("<b>")
     assert len(requests) == 1
+    assert (
+        page.locator(".modebar-btn[data-title^=Download]").count()
+        == page.locator(".plotly-graph-div").count()
+    )
+    assert not page.locator(".modebar-btn[data-title^=Share]").count()
 
 
 def test_a_login_opens_the_pages(browser, runs, monkeypatch):

@@ -24,9 +24,13 @@ async def stream(connection):
     await connection.send_text("faces")
 
 
-def client(password=None, host="127.0.0.1:8501"):
+def client(password=None, host="127.0.0.1:8501", invited=True):
     routes = [WebSocketRoute("/stream", stream), Route("/{path:path}", lambda _: PlainTextResponse("faces"))]
-    return TestClient(Guard(Starlette(routes=routes), password), headers={"host": host})
+    guard = Guard(Starlette(routes=routes), password)
+    visitor = TestClient(guard, headers={"host": host})
+    if invited and guard.token:
+        visitor.get("/", params={"token": guard.token})
+    return visitor
 
 
 def opens_stream(client, **headers):
@@ -43,6 +47,13 @@ def opens_stream(client, **headers):
 def test_without_a_login_only_loopback_names_are_served(host, served):
     assert (client(host=host).get("/media/face.jpg").status_code == 200) == served
     assert opens_stream(client(host=host)) == served
+
+
+def test_without_the_token_nothing_is_served():
+    visitor = client(invited=False)
+    for path in ("/", "/media/face.jpg", "/?token=", "/?token=wrong"):
+        assert visitor.get(path).status_code == 403
+    assert not opens_stream(visitor)
 
 
 def test_another_sites_page_is_refused():
@@ -73,6 +84,11 @@ def test_an_address_beyond_loopback_needs_a_password(monkeypatch, tmp_path):
     (tmp_path / "secret").write_text("long enough\n")
     monkeypatch.setenv(f"{server.PASSWORD}_FILE", str(tmp_path / "secret"))
     assert server.read_password("0.0.0.0") == "long enough"
+    (tmp_path / "secret").write_text("long enough", "utf-16")
+    for name in ("secret", "absent", "."):
+        monkeypatch.setenv(f"{server.PASSWORD}_FILE", str(tmp_path / name))
+        with pytest.raises(DfrError, match="Cannot read the password"):
+            server.read_password("0.0.0.0")
 
 
 def test_streamlit_looks_nothing_up_and_sends_no_statistics(monkeypatch, tmp_path):

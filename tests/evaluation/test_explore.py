@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from evaluation_support import make_store, score_matrix
+from evaluation_support import make_store, people_table, score_matrix
 from PIL import Image
 
 import dfr
@@ -103,3 +103,41 @@ def test_a_crop_keeps_places_in_a_large_photo():
     crop = Crop.of(Photo(file.getvalue()), np.array([3000, 2000, 4000, 3000]), 192)
     bright = np.argwhere(crop.pixels.min(axis=-1) > 240).mean(axis=0)[::-1]
     assert bright + 0.5 == pytest.approx(crop.place(np.array([3700, 2500])), abs=1)
+
+
+def test_find_takes_a_name_or_a_path_as_people_type_it(tmp_path):
+    table = people_table(2, [0], 2).replace({"subject": {"p01": "Tony_Blair"}})
+    run = dfr.explore(make_store(tmp_path / "s", table))
+    for text in ("blair", "Tony Blair", " TONY-blair "):
+        assert run.find(text).tolist() == [2, 3]
+    for text in ("/data/photos/p00/1.jpg", "C:\\photos\\p00\\1.jpg", "P00/1"):
+        assert run.find(text).tolist() == [1]
+    assert not len(run.find("(blair"))
+
+
+def test_a_block_of_the_matrix_is_not_passed_off_as_one_pair(tmp_path):
+    store = make_store(tmp_path / "s", people_table(30))
+    run = dfr.explore(store)
+    assert "probe" not in run.matrix()[1].table() and "mean_score" in run.matrix()[1].table()
+    figure, window = run.matrix(size=48)
+    pairs = window.table().dropna()
+    np.testing.assert_allclose(pairs.score, score_matrix(store)[pairs.probe, pairs.gallery], atol=1e-6)
+    tooltip = figure.data[1].hovertext[24 * 5 + 9]
+    assert tooltip.startswith("2 faces") and tooltip.endswith(
+        f"mean score {window.scores[11:13, 19:21].mean():.3f}"
+    )
+
+
+def test_a_run_without_its_trials_is_scored_again(tmp_path):
+    make_store(tmp_path / "signatures.zarr", people_table(3))
+    metrics = dfr.evaluate(tmp_path, "all-pairs", out=tmp_path).metrics
+    (tmp_path / "trials/comparisons.parquet").unlink()
+    assert dfr.explore(tmp_path).evaluation().metrics == metrics
+
+
+def test_ranges_are_named_briefly_and_stand_in_order(tmp_path):
+    table = people_table().assign(age=np.linspace(2.035, 138.035, 120))
+    result = dfr.evaluate(make_store(tmp_path / "s", table), by="age")
+    labels = dfr.plot.tables.group_table(result, result.rates("age"), "age").index.tolist()
+    assert labels == ["2.04 to 29.2", "29.2 to 56.4", "56.4 to 83.6", "83.6 to 111", "111 to 138"]
+    assert len(result.table("age")) == len(result.rates("age", metrics="rank1")) == 5 and result.to_dict()
