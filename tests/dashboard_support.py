@@ -1,8 +1,60 @@
 """Ways to read and work the dashboard's pages in a browser."""
 
 import re
+import select
+import socket
+import socketserver
+import ssl
+import threading
+from contextlib import contextmanager, suppress
+from urllib.parse import urlsplit
 
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
+from support import program
+
+import dfr
+
+CHROMIUM_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu-compositing",
+    "--disable-quic",
+    "--disable-sync",
+    "--enable-unsafe-swiftshader",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--no-first-run",
+]
+PATIENCE_MS = 45_000
+
+
+@contextmanager
+def chromium():
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=CHROMIUM_FLAGS)
+
+
+@contextmanager
+def tls_proxy(url, folder):
+    """Ends TLS on another port of loopback, and passes each request on to `url` with its Host header."""
+    dfr.certificates(folder / "tls")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "tls/cert.pem", folder / "tls/key.pem")
+
+    def relay(connection, *_):
+        with (
+            suppress(OSError),
+            tls.wrap_socket(connection, server_side=True) as outer,
+            socket.create_connection(("127.0.0.1", urlsplit(url).port)) as inner,
+        ):
+            while data := (ready := select.select([outer, inner], [], [])[0][0]).recv(1 << 16):
+                (inner if ready is outer else outer).sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), relay) as proxy:
+        proxy.daemon_threads = True
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"https://127.0.0.1:{proxy.server_address[1]}"
+        proxy.shutdown()
 
 
 def main(page):

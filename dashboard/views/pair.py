@@ -16,11 +16,13 @@ def show(run: Explorer) -> None:
     controls = st.container(horizontal=True, vertical_alignment="bottom")
     with controls:
         probe, reference = (
-            parts.image_number(run, key.capitalize(), key, row)
+            parts.image_number(run, key.capitalize(), key, row, resets=["rival", "rival_id", "judged_at"])
             for row, key in enumerate(["probe", "reference"])
         )
     regions = url.text("regions") == "True"
-    pair = run.pair(probe, reference, threshold=url.number("threshold"), regions=regions)
+    pair = run.pair(
+        probe, reference, threshold=url.number("judged_at", url.number("threshold")), regions=regions
+    )
     with controls:
         part = url.choice("Part", "part", [_ALL, *pair.maps], width=200) if len(pair.maps) > 1 else _ALL
         if pair.whole and pair.probe.flat and pair.reference.flat:
@@ -32,7 +34,7 @@ def show(run: Explorer) -> None:
     rule = "" if np.isnan(pair.score) else verdict.rule
     parts.words(" ".join(filter(None, [verdict.reason, verdict.remedy, rule])))
     if url.text("rival") is not None:
-        _show_rival(run, pair, url.whole("rival"))
+        _show_rival(run, pair, parts.row_in_url(run, "rival"))
     if not np.isnan(pair.score) and pair.seen_in_both is not None and pair.seen_in_both < _LITTLE_IN_COMMON:
         parts.notices(
             ["The photos show little of the same skin. Whatever else is compared is mirrored or guessed."]
@@ -44,7 +46,7 @@ def show(run: Explorer) -> None:
 
 def _figures(pair: PairDetails) -> list[tuple[str, str, str]]:
     subjects = {face.facts["subject"] for face in (pair.probe, pair.reference)}
-    basis = "at the link's threshold" if pair.verdict.basis == "chosen" else "for this pair alone"
+    basis = "at the evaluation's threshold" if pair.verdict.basis == "chosen" else "for this pair alone"
     figures = [
         ("Score", "none" if np.isnan(pair.score) else f"{pair.score:.3f}", "higher is more alike"),
         ("Verdict", pair.verdict.words, basis),

@@ -5,26 +5,14 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from dashboard_support import PATIENCE_MS, chromium
 from evaluation_support import make_store, people_table
-from playwright.sync_api import expect, sync_playwright
-from support import program
+from playwright.sync_api import expect
 
 import dfr
 from dfr.status import Status
 from dfr.store.arrays import write_store
 from dfr.store.reading import Store
-
-CHROMIUM_FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu-compositing",
-    "--disable-quic",
-    "--disable-sync",
-    "--enable-unsafe-swiftshader",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--no-first-run",
-]
-PATIENCE_MS = 45_000
 
 
 @pytest.fixture(scope="module")
@@ -77,9 +65,8 @@ def server(runs):
 
 @pytest.fixture(scope="module")
 def browser():
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=CHROMIUM_FLAGS)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 import pytest
-from dashboard_support import choose, click_mark, download, figure, main, settle
+from dashboard_support import choose, click_mark, download, figure, main, settle, tls_proxy
 from playwright.sync_api import expect
 
 import dfr
@@ -60,7 +60,7 @@ def test_accuracy_takes_other_bins_and_a_heatmaps_cell(page):
     assert b"<svg" in download(page, page.locator(".modebar-btn[data-title^=Download]").last).read_bytes()
     page.goto("/accuracy?run=main&metric=frr&threshold=99&yaw=15")
     page.get_by_role("link", name="Why this score").first.click()
-    expect(figure(page, "Decision")).to_have_text("No match")
+    expect(figure(page, "Verdict")).to_have_text("Different people")
     page.goto("/accuracy?run=main&by=subject")
     expect(page.locator(".js-plotly-plot").first.locator(".xtick")).to_contain_text(
         ["![x](y)", "<b>", "=1+1"]
@@ -178,10 +178,16 @@ def test_the_report_draws_its_figures_without_a_network(browser, runs):
     assert not page.locator(".modebar-btn[data-title^=Share]").count()
 
 
-def test_a_login_opens_the_pages(browser, runs, monkeypatch):
+def test_a_login_opens_the_pages_behind_a_tls_proxy(browser, runs, monkeypatch, tmp_path):
     monkeypatch.setenv("DFR_DASHBOARD_PASSWORD", "a long pass phrase")
-    with dfr.dashboard(runs / "main", port=0) as server:
+    with dfr.dashboard(runs / "main", port=0) as server, tls_proxy(server.url, tmp_path) as address:
         assert browser.new_context().request.get(server.url).status == 401
-        page = browser.new_page(http_credentials={"username": "me", "password": "a long pass phrase"})
-        page.goto(server.url, timeout=0)
+        login = {"username": "me", "password": "a long pass phrase"}
+        page = browser.new_page(http_credentials=login, ignore_https_errors=True)
+        page.goto(address, timeout=0)
         expect(figure(page, "Images")).to_have_text("33")
+        assert (
+            b"yaw,pitch,images"
+            in download(page, page.locator(".st-key-download-poses-csv button")).read_bytes()
+        )
+        page.close()

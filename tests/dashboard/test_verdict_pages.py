@@ -1,11 +1,8 @@
 """Search and One pair say what the verdict is, and nothing that contradicts it."""
 
+from dashboard_support import main
 from PIL import Image
 from playwright.sync_api import expect
-
-
-def main(page):
-    return page.get_by_test_id("stMain")
 
 
 def test_an_unknown_face_has_no_match_and_survives_going_back(page, runs, tmp_path):
