@@ -4,6 +4,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from functools import partial
 from html import escape
 from numbers import Real
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
-from dfr_dashboard import runs, url
+from dfr_dashboard import downloads, runs, url
 
 from dfr import plot
 from dfr.errors import DfrError
@@ -64,17 +65,9 @@ def chart(figure: go.Figure, name: str, on_click: Callable[[dict[str, Any]], Non
 
 
 def download(label: str, name: str, make: Callable[[], bytes | str]) -> None:
-    drawn_from = list(runs.shown())
-
-    def checked() -> bytes | str:
-        data = make()
-        if not all(run.is_current() for run in drawn_from):
-            raise DfrError("The run has changed since this page was drawn.")
-        return data
-
     st.download_button(
         label,
-        checked,
+        partial(downloads.made, make, list(runs.shown())),
         name,
         key=f"download-{name}",
         on_click="ignore",

@@ -53,11 +53,11 @@ def serve(
     password = read_password(address)
     keep_offline()
     _share_one_heap()
-    from dfr_dashboard import app, runs
+    from dfr_dashboard import app, downloads, runs
 
     runs.open_runs(folders, **method)
     listener = _listen(address, port)
-    guarded = Guard(_preloading_plotly(st.App(app.main)), password)
+    guarded = Guard(_preloading_plotly(downloads.expiring(st.App(app.main))), password)
     runs.warm_up()
     threadpool_limits(1)  # idle BLAS threads spin, on cores that the browser needs
     host = f"[{address}]" if ":" in address else address

@@ -11,6 +11,8 @@ from subprocess import DEVNULL
 
 import pytest
 import xarray as xr
+from dashboard_support import chromium, main
+from playwright.sync_api import expect
 from store_support import assert_same_rows, statuses
 from support import background, free_ports, program, run_dfr, wait_until
 
@@ -158,3 +160,13 @@ def test_wrong_credentials_get_a_message(bucket):
     printed = run_dfr("extract", f"{bucket}/photos", "--out", f"{bucket}/s.zarr", status=1, env=wrong).stderr
     assert printed.startswith("dfr: ")
     assert "Traceback" not in printed
+
+
+def test_the_dashboard_shows_a_run_and_its_photos(bucket):
+    dfr.run(f"{bucket}/photos/manifest.csv", f"{bucket}/run", limit=10)
+    with dfr.dashboard(f"{bucket}/run", port=0) as server, chromium() as browser:
+        page = browser.new_page()
+        page.goto(server.url, timeout=0)
+        expect(main(page)).to_contain_text("Rank-1")
+        page.goto(f"{server.address}/face?image=2", timeout=0)
+        expect(main(page).locator("figure:has(img)").filter(has_text="score").first).to_be_visible()
