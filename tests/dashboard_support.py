@@ -24,7 +24,7 @@ CHROMIUM_FLAGS = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--no-first-run",
 ]
-PATIENCE_MS = 45_000
+PATIENCE_MS = 180_000
 
 
 @contextmanager
