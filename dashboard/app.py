@@ -79,12 +79,19 @@ def _menu() -> str:
     names = runs.names()
     name = st.session_state["run"] = url.text("run") or names[0]
     with st.sidebar:
-        with st.container(gap=None):
+        with st.container(gap="xxsmall"):
             for page in st.session_state["pages"].values():
                 st.page_link(page, query_params=url.shared())
         if names != [name]:
             others = [key for key in st.query_params if key != "run"]
+            known = name in names
             url.bound(
-                st.selectbox, "Run", "run", name if name in names else None, names, index=None, resets=others
+                st.selectbox,
+                "Run",
+                "run",
+                name if known else None,
+                names,
+                index=0 if known else None,
+                resets=others,
             )
     return name

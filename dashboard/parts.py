@@ -200,5 +200,4 @@ def _with_ids(run: Explorer, parameters: dict[str, Any]) -> dict[str, Any]:
         for key, row in parameters.items()
         if key in _IMAGES and isinstance(row, Real) and row >= 0
     }
-    ids = run.photo_ids(list(rows.values())) if rows else []
-    return parameters | rows | {f"{key}_id": photo_id for key, photo_id in zip(rows, ids, strict=True)}
+    return parameters | rows | {f"{key}_id": run.photo_id(row) for key, row in rows.items()}

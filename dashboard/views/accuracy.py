@@ -92,7 +92,7 @@ def _some_groups(rates: pd.DataFrame) -> pd.DataFrame:
     ranked = rates.sort_values(order, ascending=rates["metric"].iloc[0] == "auc", kind="stable")
     pages = math.ceil(len(rates) / MOST_BARS)
     page = min(max(url.whole("groups", 1), 1), pages)
-    label = f"{len(rates):,} groups, the worst first. Page, of {pages:,}"
+    label = f"{len(rates):,} groups. Page, of {pages:,}; the worst are on page 1"
     url.bound(st.number_input, label, "groups", page, 1, pages, width=320)
     return ranked.iloc[(page - 1) * MOST_BARS : page * MOST_BARS]
 

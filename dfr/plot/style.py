@@ -58,10 +58,9 @@ def name_selection(drawn: go.Figure, results: Results) -> go.Figure:
     lines = textwrap.wrap(selection.text, 80, max_lines=3)
     place = {"x": 0.01, "y": 1, "yanchor": "top", "pad_t": 14}
     title = {"text": "<br>".join(map(text, lines)), "font_size": 11, **place}
+    room = 10 + 15 * len(lines)
     return drawn.update_layout(
-        title=title,
-        margin_t=drawn.layout.margin.t + 15 * len(lines),
-        height=drawn.layout.height + 15 * len(lines),
+        title=title, margin_t=drawn.layout.margin.t + room, height=drawn.layout.height + room
     )
 
 

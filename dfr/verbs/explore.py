@@ -157,8 +157,11 @@ class Explorer(Album):
             found = paths.str.contains(words, case=False) | subjects.str.contains(words, case=False)
         return np.flatnonzero(found & images.selected)
 
-    def photo_ids(self, rows: Any) -> list[str]:
-        """A short name for each row's photo, which holds in any store and tells nothing of the person."""
+    def photo_id(self, row: int) -> str:
+        """A short name for a row's photo, which holds in any store and does not spell the person's."""
+        return self._kept(("id", row), lambda: self._photo_ids([row])[0])
+
+    def _photo_ids(self, rows: Any) -> list[str]:
         table = self.store.table(["content_hash", "hint_stamp"], rows)
         unread = table["content_hash"] == ""
         table.loc[unread, "content_hash"] = self.store.read("path", table.index[unread].to_numpy())
@@ -167,9 +170,9 @@ class Explorer(Album):
 
     def row_of(self, photo_id: str, row: int) -> int:
         """Where the photo that once had this `row` is now."""
-        if 0 <= row < self.store.size and self.photo_ids([row]) == [photo_id]:
+        if 0 <= row < self.store.size and self.photo_id(row) == photo_id:
             return row
-        rows = np.flatnonzero(self._kept("ids", lambda: np.array(self.photo_ids(slice(None)))) == photo_id)
+        rows = np.flatnonzero(self._kept("ids", lambda: np.array(self._photo_ids(slice(None)))) == photo_id)
         if len(rows) != 1:
             raise DfrError("The photo that this link names is not in this run.")
         return int(rows[0])

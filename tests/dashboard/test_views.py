@@ -18,6 +18,13 @@ def test_the_printed_url_opens_the_dashboard_and_then_loses_its_token(browser, s
     page.close()
 
 
+def test_the_overview_of_a_finished_run_notices_a_new_job(page, runs):
+    page.goto("/?run=erasable")
+    expect(figure(page, "Rank-1")).to_be_visible()
+    dfr.evaluate(runs / "erasable", "all-pairs", out=runs / "erasable")
+    expect(main(page)).to_contain_text("protocol all-pairs")
+
+
 def test_an_open_page_stops_showing_someone_who_is_erased(page, runs):
     page.goto("/face?run=erasable&image=17")
     expect(main(page)).to_contain_text("synthetic-004")
