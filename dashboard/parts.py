@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
 from html import escape
-from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -195,9 +194,5 @@ def _carried(parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_ids(run: Explorer, parameters: dict[str, Any]) -> dict[str, Any]:
-    rows = {
-        key: int(row)
-        for key, row in parameters.items()
-        if key in _IMAGES and isinstance(row, Real) and row >= 0
-    }
+    rows = {key: int(row) for key, row in parameters.items() if key in _IMAGES and str(row).isdecimal()}
     return parameters | rows | {f"{key}_id": run.photo_id(row) for key, row in rows.items()}
