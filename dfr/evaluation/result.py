@@ -60,7 +60,8 @@ class Evaluation(JudgedTrials):
     def prepare(self) -> None:
         """Sort and split the trials now, so that later questions are answered at once."""
         if self._trials:
-            self.rates(metrics=[name for name in ("fmr", "frr", "fnir") if name in self.available])
+            for name in {"fmr", "fnmr", "frr", "fnir"}.intersection(self.available):
+                self.rates(metrics=name)
             _ = self.curve.auc, self.curve.eer
 
     def rates(

@@ -53,6 +53,14 @@ def test_runs_on_edited_copies_say_so(tmp_path):
     assert "In b, the bytes of 120 images differ" in str(dfr.evaluate(stores))
 
 
+def test_a_report_names_the_vanished_files_that_it_counts(two_days, tmp_path):
+    (tmp_path / "day2/b/2.jpg").unlink()
+    result = dfr.run([], two_days)
+    assert result.to_dict()["vanished_images"] == ["b/2.jpg"] and result.to_dict()["images"] == 8
+    assert "still counted: 1 file (b/2.jpg)" in (two_days / "report.html").read_text("utf-8")
+    assert not dfr.run([], two_days, prune=True).notes
+
+
 @pytest.mark.parametrize("listed", ["manifest", "pattern"])
 def test_training_data_is_recognised_however_it_is_listed(tmp_path, listed):
     (folder := tmp_path / "mine").mkdir()
