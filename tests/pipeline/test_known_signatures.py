@@ -1,45 +1,131 @@
 """Code that changes a signature must change its fingerprint, or old and new stores would mix.
 
-After raising a stage's `version` or retraining, run this file as a script to record the new signatures.
-It never replaces those of an unchanged fingerprint.
+After raising a stage's `version` or retraining, record the new signatures with
+`PYTHONPATH=tests python tests/pipeline/test_known_signatures.py`. That never replaces those of an unchanged
+fingerprint.
 """
 
 import json
+import sys
+import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+from onnx_support import mobilenet
 
 from dfr.faces.decode import Photo
+from dfr.faces.runtime import Network
+from dfr.features import eight_bit, embedding
+from dfr.geometry.lifting import Lifted
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.loading import load_pipeline
 from dfr.pipeline.reading import pipeline_names
 
 HERE = Path(__file__).parent
 KNOWN = HERE / "known_signatures.json"
-NAMES = [name for name in pipeline_names() if name not in ("sface", "arcface")]
+PHOTOS = sorted(HERE.glob("rendered_*.png"))
+OWN_CODE = b"""def describe(images, masks):
+    return (images[..., 1] * masks)[:, ::8, ::8].reshape(len(images), 2, -1)
+"""
+PLAIN_LBP = {"descriptor": {"method": "lbp", "blocks": [4, 4]}, "occlusion": {"method": "soft"}}
+CASES = {name: {"extends": name} for name in pipeline_names()} | {
+    "float": {"extends": "sface", "parts": {"embedding": {"descriptor": {"eight_bit": False}}}},
+    "python": {
+        "parts": {
+            "own": {"descriptor": {"method": "python", "function": "known_code:describe", "blocks": [2, 1]}}
+        }
+    },
+    "mesh": {"alignment": {"method": "mesh"}, "parts": {"face": PLAIN_LBP | {"metric": "l2"}}},
+    **{
+        f"fill-{fill}": {
+            "image": {"method": "frontal", "fill": fill},
+            "parts": {
+                "face": {"descriptor": PLAIN_LBP["descriptor"] | {"root": False}, "metric": "hellinger"}
+            },
+        }
+        for fill in ("mirror", "none")
+    },
+}
+NETWORKS = ("sface", "arcface", "float")
 
 
-def sketch(pipeline):
-    """Random projections, whose cosines follow those of the signatures of two rendered faces."""
-    extractor = Extractor(pipeline)
-    faces = [extractor.extract(Photo(file.read_bytes())) for file in sorted(HERE.glob("rendered_*.png"))]
-    vectors = np.concatenate([(f * w[:, None]).ravel() for face in faces for f, w in face.signature.values()])
-    buckets = np.random.RandomState(0).randint(0, 96, len(vectors))
-    sums = np.bincount(buckets // 2, np.where(buckets % 2, vectors, -vectors))
+def load_cases(folder):
+    (folder / "known_code.py").write_bytes(OWN_CODE)
+    model = mobilenet(folder / "net.onnx")
+    with patch.object(sys, "path", [str(folder), *sys.path]):
+        return {
+            name: load_pipeline(settings, model=model if name in NETWORKS else None, allow_unfitted=True)
+            for name, settings in CASES.items()
+        }
+
+
+@pytest.fixture(scope="module")
+def pipelines(tmp_path_factory):
+    return load_cases(tmp_path_factory.mktemp("known"))
+
+
+def sketch(values):
+    """Random projections, whose cosines follow those of the values."""
+    buckets = np.random.RandomState(0).randint(0, 96, len(values))
+    sums = np.bincount(buckets // 2, np.where(buckets % 2, values, -values), 48)
     return sums / np.linalg.norm(sums)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_the_fingerprint_stands_for_the_same_signatures(name):
-    pipeline, known = load_pipeline(name), json.loads(KNOWN.read_text())
-    assert pipeline.fingerprint in known, __doc__
+def of_signatures(pipeline):
+    extractor = Extractor(pipeline)
+    faces = [extractor.extract(Photo(file.read_bytes())) for file in PHOTOS]
+    parts = [(f * w[:, None]).ravel() for face in faces for f, w in face.signature.values()]
+    return sketch(np.concatenate(parts))
+
+
+def of_network_alone(pipeline):
+    """On fixed pixels and without bfloat16, processors agree closely enough to show a change of rounding."""
+
+    def exact(model, pixels, *, reduced_precision):
+        assert reduced_precision, "raise the onnx stage's version, and adapt this test"
+        return Network(model, pixels)
+
+    crops = (Photo(file.read_bytes()).pixels()[20:132, 20:132] for file in PHOTOS)
+    with patch.object(embedding, "Network", exact):
+        stage = pipeline.spec.parts["embedding"].descriptor
+        describe = stage.build(pipeline.spec.image.shape, pipeline.arrays("embedding.descriptor"))
+    return sketch(np.concatenate([describe(Lifted(crop, None, None))[0] for crop in crops]))
+
+
+def distance(ours, key):
+    known = json.loads(KNOWN.read_text())
+    assert key in known, __doc__
+    return np.linalg.norm(ours - known[key])
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_fingerprint_stands_for_the_same_signatures(name, pipelines):
     # Processors round differently, which flips a few codes of a local pattern.
-    assert sketch(pipeline) @ known[pipeline.fingerprint] > 0.98, "raise the changed stage's version"
+    ours = of_signatures(pipelines[name])
+    assert distance(ours, pipelines[name].fingerprint) < 0.2, "raise the changed stage's version"
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_the_fingerprint_stands_for_the_same_rounding_in_a_network(name, pipelines):
+    ours = of_network_alone(pipelines[name])
+    assert distance(ours, f"{pipelines[name].fingerprint}-network") < 0.003, "raise the onnx stage's version"
+
+
+@pytest.mark.parametrize(("name", "value"), [("_REACH", 10.0), ("_LARGEST_WEIGHT", 62)])
+def test_another_rounding_would_be_noticed(name, value, pipelines, monkeypatch):
+    monkeypatch.setattr(eight_bit, name, value)
+    assert distance(of_network_alone(pipelines["sface"]), f"{pipelines['sface'].fingerprint}-network") > 0.003
 
 
 if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        cases = load_cases(Path(folder))
+    current = {each.fingerprint: of_signatures(each).round(3) for each in cases.values()}
+    current |= {
+        f"{cases[name].fingerprint}-network": of_network_alone(cases[name]).round(5) for name in NETWORKS
+    }
     known = json.loads(KNOWN.read_text())
-    current = {each.fingerprint: sketch(each).round(3).tolist() for each in map(load_pipeline, NAMES)}
-    lines = (f'"{key}": {known.get(key, value)}' for key, value in current.items())
+    lines = (f'"{key}": {known.get(key, value.tolist())}' for key, value in current.items())
     KNOWN.write_text("{\n" + ",\n".join(lines) + "\n}\n")
