@@ -9,11 +9,12 @@ from dfr_pipelines.public_faces import PublicFaces
 
 from dfr.matching.tiles import Signatures
 from dfr.pipeline.calibration import non_mated_scores
+from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.loading import Pipeline, load_pipeline
 from dfr.training.corpus import ROTATIONS, held_out, scored_in
 from dfr.training.fitting import fit_stages, with_decision
 from dfr.training.saving import having_seen, own_arrays
-from dfr.weights import read_stored, save_weights
+from dfr.weights import Weights, read_stored, save_weights
 
 _LFW_CALIBRATION_FACES = 350  # per rotation
 Sample = tuple[np.ndarray, np.ndarray]
@@ -21,6 +22,15 @@ Sample = tuple[np.ndarray, np.ndarray]
 
 def unfitted(name: str, model: Path | None = None) -> Pipeline:
     return load_pipeline({"extends": name, "files": {"arrays": None}}, model=model, allow_unfitted=True)
+
+
+def information_of(public: PublicFaces, seed: int, steps: int = 2500) -> Weights:
+    """The network that gives each face its quality. It needs PyTorch, and sees no identity labels."""
+    from dfr.training.information import fit_information, lessons_from
+
+    photos = public.photos
+    faces = public.examples(public.rows((photos.view1 & ~photos.shared) | (photos.dataset == "cfp"))).faces
+    return fit_information(lessons_from(Extractor(unfitted("label-free")), faces, seed), steps, seed)
 
 
 def default_of(public: PublicFaces, rotation: int | None, seed: int = 0) -> Pipeline:

@@ -53,16 +53,26 @@ class FoldedMaps:
         angles = 2 * np.pi * np.arange(_DIRECTIONS) / _DIRECTIONS
         self._directions = np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
 
-    def __call__(self, texture: np.ndarray, visibility: np.ndarray) -> np.ndarray:
-        """CELLS × CELLS / 2 × CHANNELS values, from the texture's left edge to its middle."""
+    def __call__(
+        self, texture: np.ndarray, visibility: np.ndarray, information: np.ndarray | None = None
+    ) -> np.ndarray:
+        """CELLS × CELLS / 2 × CHANNELS values, from the texture's left edge to its middle.
+
+        With a map of `information`, a side that something covers gives way to the other one.
+        """
+        seen = _blurred(cv2.resize(visibility, (CELLS, CELLS), interpolation=cv2.INTER_AREA), 1.0)
+        if information is not None:
+            seen *= cv2.resize(information, (CELLS, CELLS)) ** 2
+        return _fold(self.unfolded(texture, visibility), seen**2 + 1e-4, _MIRRORED)
+
+    def unfolded(self, texture: np.ndarray, visibility: np.ndarray) -> np.ndarray:
+        """CHANNELS × CELLS × CELLS values."""
         planes = _filled(texture, visibility)
         grey = cv2.sqrt((_LUMA @ planes.reshape(3, -1)).reshape(visibility.shape) + 4)
         gabor = _levelled(self._gabor(grey).reshape(-1, CELLS, CELLS), 1.5, 0.15)
         gradients = _rectified_gradients(cv2.GaussianBlur(grey, (0, 0), self._grain), self._directions)
         gradients = _levelled(self._pool @ gradients @ self._pool.T, 1.0, 0.01)
-        maps = np.concatenate([gabor, _GRADIENT_SHARE * gradients, _COLOUR_SHARE * _colour(planes)])
-        seen = _blurred(cv2.resize(visibility, (CELLS, CELLS), interpolation=cv2.INTER_AREA), 1.0)
-        return _fold(maps, seen**2 + 1e-4, _MIRRORED)
+        return np.concatenate([gabor, _GRADIENT_SHARE * gradients, _COLOUR_SHARE * _colour(planes)])
 
 
 def _filled(texture: np.ndarray, visibility: np.ndarray) -> np.ndarray:

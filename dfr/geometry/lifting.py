@@ -19,6 +19,7 @@ class Lifted(NamedTuple):
     texture: np.ndarray  # size × size × 3, RGB uint8
     visibility: np.ndarray  # the cosine between normal and view; 0 where hidden or outside the photo
     points: np.ndarray  # size × size × 2, the photo's pixel under each texel
+    information: np.ndarray | None = None  # a coarse map of how much detail the photo holds, from 0 to 1
 
     @property
     def mask(self) -> np.ndarray:

@@ -11,6 +11,7 @@ from dfr.compiled import start_numba
 from dfr.errors import DfrError
 from dfr.faces.decode import Photo
 from dfr.faces.detector import Detector
+from dfr.features.information import Assessment, Assessor
 from dfr.features.projection import Projection, to_int8
 from dfr.geometry.alignment import Aligner, MeshAligner, ProfileAligner
 from dfr.geometry.lifting import Lifted
@@ -58,7 +59,10 @@ class Extractor:
         return self._faces([found], [fit or self.reconstruct(found)])[0]
 
     def image(self, found: Found, fit: Fit) -> Lifted:
-        return self.pipeline.spec.image.draw(found, fit, self.model)
+        return self._image(found, fit, self.assess(found) if self.pipeline.spec.uses_information else None)
+
+    def assess(self, found: Found) -> Assessment:
+        return self._assessor(found.region, found.fit.camera)
 
     def describe(self, part: str, image: Lifted, fit: Fit) -> Patches:
         """A part before its projection."""
@@ -68,7 +72,18 @@ class Extractor:
         return self.signatures([image], [fit])[0]
 
     def _faces(self, founds: Sequence[Found], fits: Sequence[Fit]) -> list[Face]:
-        return list(map(_face, founds, fits, self.signatures(list(map(self.image, founds, fits)), fits)))
+        assessments = list(map(self.assess, founds))
+        signatures = self.signatures(list(map(self._image, founds, fits, assessments)), fits)
+        return list(map(_face, founds, fits, assessments, signatures))
+
+    def _image(self, found: Found, fit: Fit, assessment: Assessment | None) -> Lifted:
+        stage = self.pipeline.spec.image
+        image = stage.draw(found, fit, self.model)
+        if assessment is None:
+            return image
+        # The map lies over the lifted texture. Any other image has the face's quality throughout.
+        everywhere = np.full((1, 1), assessment.quality, np.float32)
+        return image._replace(information=assessment.information if stage.method == "lifted" else everywhere)
 
     def signatures(self, images: Sequence[Lifted], fits: Sequence[Fit]) -> list[dict[str, Patches]]:
         names = self.pipeline.spec.parts
@@ -82,6 +97,8 @@ class Extractor:
         spec = self.pipeline.spec.parts[part]
         if spec.descriptor.uses_occlusion and spec.occlusion.method == "none":
             images = [image._replace(visibility=np.ones_like(image.visibility)) for image in images]
+        if not spec.uses_information:
+            images = [image._replace(information=None) for image in images]
         weigh = partial(spec.occlusion.weigh, spec.descriptor.layout, learned=self._occlusion[part])
         return list(map(Patches, self._vectors(part, images), map(weigh, images, fits)))
 
@@ -92,6 +109,7 @@ class Extractor:
         (vectors, weights), metric = patches, self.pipeline.spec.parts[name].metric
         if name in self._projections and np.isfinite(vectors).all():
             vectors = self._projections[name](vectors, fit.camera.turn)
+            weights = weights * self._projections[name].distinctiveness(vectors)
         if not np.isfinite(vectors).all():
             raise ImageError(
                 Status.ALIGNMENT_FAILED, f"the descriptor {name!r} gave values that are not finite"
@@ -122,6 +140,10 @@ class Extractor:
         return FaceFinder(Detector(networks), aligner, self.model, marks)
 
     @cached_property
+    def _assessor(self) -> Assessor:
+        return Assessor(self.pipeline.information_weights, self.model.grid.mean)
+
+    @cached_property
     def reconstruct(self) -> Reconstruct:
         pipeline = self.pipeline
         return pipeline.spec.shape.build(self.model, expand(pipeline.shape_weights), pipeline.arrays("shape"))
@@ -142,7 +164,7 @@ class Extractor:
         return {name: Projection(self.pipeline.stored(f"{name}.projection")) for name in learned}
 
 
-def _face(found: Found, fit: Fit, signature: dict[str, Patches]) -> Face:
+def _face(found: Found, fit: Fit, assessment: Assessment, signature: dict[str, Patches]) -> Face:
     yaw, pitch, roll = found.pose
     return Face(
         face_count=found.face_count,
@@ -154,7 +176,7 @@ def _face(found: Found, fit: Fit, signature: dict[str, Patches]) -> Face:
         confidence=found.confidence,
         face_size=_FACE_CM * found.fit.camera.scale,
         sharpness=_sharpness(found),
-        quality=found.confidence * min(1.0, _FACE_CM * found.fit.camera.scale / 60),
+        quality=assessment.quality,
         camera=fit.camera.to_vector(),
         shape=fit.shape,
         signature=signature,

@@ -44,6 +44,7 @@ class Pipeline:
     networks: dict[str, bytes] = field(repr=False)
     shape_weights: Weights = field(repr=False)
     alignment_weights: Weights = field(repr=False)
+    information_weights: Weights = field(repr=False)
     learned: Weights = field(repr=False)
     estimate: Weights = field(repr=False, default_factory=dict)  # stands in for a calibration on photos
 
@@ -126,7 +127,8 @@ class Pipeline:
             part["descriptor"].pop("model", None)
         versions = {prefix: stage.version for prefix, stage in self.spec.stages()}
         digest = hashlib.sha256(json.dumps([settings, versions], sort_keys=True).encode())
-        for arrays in (self.shape_weights, self.alignment_weights, self.learned):
+        information = self.information_weights if self.spec.uses_information else {}
+        for arrays in (self.shape_weights, self.alignment_weights, information, self.learned):
             for name in filter(counts, sorted(arrays.keys() - {TRAINED_ON})):
                 digest.update(name.encode() + arrays[name].tobytes())
         return digest.hexdigest()[:32]
@@ -191,7 +193,8 @@ def load_pipeline(
     if spec.alignment.refine:
         alignment = _read_arrays(spec.files.marks) | alignment
     origin = {"pipeline": source if isinstance(source, str) else spec.model_dump(mode="json"), "model": model}
-    loaded = Pipeline(name, spec, origin, load_networks(), _read_arrays(spec.files.shape), alignment, learned)
+    shape, information = _read_arrays(spec.files.shape), _read_arrays(spec.files.information)
+    loaded = Pipeline(name, spec, origin, load_networks(), shape, alignment, information, learned)
     if "grid_mean" not in loaded.shape_weights:
         raise UsageError(f"files.shape = {spec.files.shape!r} holds no shape model.")
     if not allow_unfitted:

@@ -15,7 +15,7 @@ from dfr.pipeline.stages.local_patterns import FourPatchLbp, LbpPyramid, ThreePa
 from dfr.pipeline.stages.neural import Onnx
 from dfr.pipeline.stages.projections import NoProjection, ProjectionStage
 from dfr.pipeline.stages.shapes import AlignedShape, ShapeStage
-from dfr.pipeline.stages.weighting import NoOcclusion, OcclusionStage
+from dfr.pipeline.stages.weighting import InformativeOcclusion, NoOcclusion, OcclusionStage
 
 DescriptorStage = Annotated[
     Lbp | ThreePatchLbp | FourPatchLbp | LbpPyramid | Dfd | Hg | Gabor | Folded | Onnx | External,
@@ -30,6 +30,10 @@ class PartSpec(Settings):
     metric: Literal["cosine", "l2", "hellinger"] = "cosine"
     prior: NonNegativeFloat = 0.0
     share: PositiveFloat = 1.0
+
+    @property
+    def uses_information(self) -> bool:
+        return isinstance(self.occlusion, InformativeOcclusion)
 
 
 class AlignmentSpec(Settings):
@@ -52,6 +56,7 @@ class Files(Settings):
     shape: str = "shape.npz"
     alignment: str = "profile.npz"
     marks: str = "profile-marks.npz"
+    information: str = "information.npz"
     arrays: str | None = None
     outdated: tuple[str, ...] = ()  # stages whose inherited arrays were fitted for other settings
     base: str | None = None  # another pipeline's arrays, for the stages that `arrays` lacks
@@ -72,6 +77,11 @@ class PipelineSpec(Settings):
         first, *others = self.parts.values()
         bare = isinstance(first.descriptor, Onnx) and first == PartSpec(descriptor=first.descriptor)
         return bare and not others and self.image.method == "five-point"
+
+    @property
+    def uses_information(self) -> bool:
+        """Whether the network that gives each face its quality also changes scores."""
+        return any(part.uses_information for part in self.parts.values())
 
     def stages(self) -> Iterator[tuple[str, Settings]]:
         """Each stage, under the prefix of its learned arrays."""

@@ -66,7 +66,7 @@ def image_of(extractor: Extractor, found: Found) -> Lifted:
 def describe_all(pipeline: Pipeline, part: str, faces: Sequence[Found], pool: Pool | None = None) -> Patches:
     """One part of every face, before its projection."""
     return Patches(
-        *map(np.stack, zip(*each_face(pipeline, partial(_describe, part), faces, pool), strict=True))
+        *map(np.stack, zip(*each_face(pipeline, partial(describe_face, part), faces, pool), strict=True))
     )
 
 
@@ -76,7 +76,7 @@ def groups_of(people: np.ndarray) -> list[np.ndarray]:
     return [rows for rows in np.split(order, np.flatnonzero(np.diff(people[order])) + 1) if len(rows) > 1]
 
 
-def _describe(part: str, extractor: Extractor, found: Found) -> Patches:
+def describe_face(part: str, extractor: Extractor, found: Found) -> Patches:
     fit = extractor.reconstruct(found)
     vectors, weights = extractor.describe(part, extractor.image(found, fit), fit)
     return Patches(vectors.astype(np.float16), weights)

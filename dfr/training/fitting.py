@@ -15,10 +15,11 @@ from dfr.pipeline.stages.learned_descriptors import Dfd, Hg
 from dfr.pipeline.stages.projections import Discriminant, EnergyWpca, Wccn, Wpca
 from dfr.pipeline.stages.shapes import ShaoShape
 from dfr.pipeline.stages.weighting import DynamicWeights
+from dfr.training.adapting import fit_adapted
 from dfr.training.dfd import learn_dfd
 from dfr.training.discriminant import fit_discriminant
 from dfr.training.dynamic import learn_dynamic
-from dfr.training.examples import Examples, describe_all, each_face
+from dfr.training.examples import Examples, each_face
 from dfr.training.hg import learn_hg
 from dfr.training.hg_yaw import learn_yaw
 from dfr.training.projections import fit_wpca
@@ -52,12 +53,10 @@ def fit_stages(
         pipeline = pipeline.with_stage(prefix, {})
     for prefix, stage in stages:
         if type(stage) in PROJECTIONS:
-            vectors, weights = describe_all(pipeline, prefix.partition(".")[0], examples.faces, examples.pool)
-            pipeline = pipeline.with_stage(
-                prefix, PROJECTIONS[type(stage)](stage, vectors, weights, examples.people)
-            )
+            arrays = fit_adapted(pipeline, prefix.partition(".")[0], examples, seed, PROJECTIONS[type(stage)])
         else:
-            pipeline = pipeline.with_stage(prefix, LEARNERS[type(stage)](pipeline, prefix, examples, seed))
+            arrays = LEARNERS[type(stage)](pipeline, prefix, examples, seed)
+        pipeline = pipeline.with_stage(prefix, arrays)
     return pipeline
 
 
@@ -67,5 +66,13 @@ def signatures_of(pipeline: Pipeline, faces: Sequence[Found], pool: Pool | None 
 
 def with_decision(pipeline: Pipeline, scores: np.ndarray, bins: np.ndarray) -> Pipeline:
     """The pipeline, calibrated on `non_mated_scores` of people whom its stages did not learn from."""
-    decision = fit_decision(pipeline.spec.decision, scores, bins)
+    parts = pipeline.scoring.parts
+    # A prior keeps even two copies of a perfect photo below 1. The tables bring them back to it.
+    copies = [part.patches / (part.patches + part.prior) for part in parts]
+    best = np.float32(np.average(copies, weights=[part.share for part in parts]))
+    if pipeline.spec.decision.by_pose:
+        decision = fit_decision(pipeline.spec.decision, scores / best, bins)
+        decision |= {"offset": decision["offset"] * best, "gain": decision["gain"] / best}
+    else:
+        decision = fit_decision(pipeline.spec.decision, scores, bins)
     return pipeline.with_stage("decision", decision | pipeline.calibration_key())

@@ -32,11 +32,12 @@ def own_arrays(pipeline: Pipeline) -> Weights:
 
 
 def save_pipeline(pipeline: Pipeline, folder: Path) -> None:
-    """The shape and alignment models are copied too, so that a later dfr's do not change its scores."""
+    """The shape model and the networks are copied too, so that a later dfr's do not change its scores."""
     contents = {
         "arrays": own_arrays(pipeline),
         "shape": pipeline.shape_weights,
         "alignment": pipeline.alignment_weights,
+        "information": pipeline.information_weights,
     }
     settings = pipeline.settings
     settings["files"] = {name: f"{name}.npz" for name in contents if contents[name]}

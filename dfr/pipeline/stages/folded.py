@@ -31,5 +31,5 @@ class Folded(Descriptor):
     def build(self, shape: tuple[int, int], learned: Weights) -> Describe:
         maps, blocks = FoldedMaps(shape[0]), self.layout
         return lambda image: blocks.split(
-            maps(image.texture, image.visibility.astype(np.float32, copy=False))
+            maps(image.texture, image.visibility.astype(np.float32, copy=False), image.information)
         )

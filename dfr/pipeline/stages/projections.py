@@ -11,13 +11,26 @@ class NoProjection(Settings):
     method: Literal["none"] = "none"
 
 
-class Wpca(Settings):
+class Adaptable(Settings):
+    """A projection that `dfr fit` can adapt to poor photos, to profiles, and to faces that many resemble.
+
+    `degraded` is the share of the faces that it also learns from as blurred, dark or covered copies.
+    `profiles` centres each pose on its own mean, and maps a profile to the frontal face that it predicts.
+    `distinctiveness` is the power by which a face's weights fall if it resembles many strangers.
+    """
+
+    learned: ClassVar[bool] = True
+    degraded: Annotated[float, Field(ge=0, le=1)] = 0.0
+    profiles: bool = False
+    distinctiveness: Annotated[float, Field(ge=0, le=2)] = 0.0
+
+
+class Wpca(Adaptable):
     """PCA, with each component divided by its variance to the power `whitening`.
 
     `skip` leaves out the leading components, which hold more light and pose than identity.
     """
 
-    learned: ClassVar[bool] = True
     method: Literal["wpca"]
     components: Count
     whitening: Annotated[float, Field(ge=0, le=1)] = 0.5
@@ -42,10 +55,9 @@ class Wccn(Settings):
     shrinkage: Annotated[float, Field(gt=0, le=1)] = 0.1
 
 
-class Discriminant(Settings):
+class Discriminant(Adaptable):
     """The axes that best tell people apart, then one whitening of what varies across patches."""
 
-    learned: ClassVar[bool] = True
     needs_labels: ClassVar[bool] = True
     method: Literal["discriminant"]
     components: Count

@@ -2,6 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal
 
+import cv2
 import numpy as np
 from pydantic import Field
 
@@ -11,6 +12,8 @@ from dfr.geometry.lifting import Lifted
 from dfr.geometry.shape_model import Fit
 from dfr.pipeline.stages.base import Settings, Share
 from dfr.weights import Weights
+
+_LEAST_WEIGHT = 0.01  # a face without any weight would pass for no face
 
 
 class NoOcclusion(Settings):
@@ -40,6 +43,24 @@ class SoftOcclusion(Settings):
         return layout.means(np.minimum(image.visibility / self.full, 1))
 
 
+class InformativeOcclusion(SoftOcclusion):
+    """`soft`, and by how much of the face's own detail the photo holds there. Blur hides it as a hand does.
+
+    A patch counts from the first of the `between` shares of that detail on, and fully from the second.
+    """
+
+    method: Literal["informative"]  # type: ignore[assignment]
+    between: tuple[Annotated[float, Field(ge=0, lt=0.5)], Annotated[float, Field(ge=0.5, le=1)]] = (0.25, 0.9)
+
+    def weigh(self, layout: Layout, image: Lifted, fit: Fit, learned: Weights) -> np.ndarray:
+        assert image.information is not None
+        least, most = self.between
+        shares = ((image.information - least) / (most - least)).clip(_LEAST_WEIGHT, 1)
+        return layout.means(
+            np.minimum(image.visibility / self.full, 1) * cv2.resize(shares, image.visibility.shape[::-1])
+        )
+
+
 class DynamicWeights(Settings):
     """Shao's Eqs. 5 and 6: the probe's yaw picks the weights of both faces' vertical strips."""
 
@@ -65,5 +86,6 @@ def weights_at(yaw: float | np.ndarray, learned: Weights) -> np.ndarray:
 
 
 OcclusionStage = Annotated[
-    NoOcclusion | DynamicWeights | OcclusionEncoding | SoftOcclusion, Field(discriminator="method")
+    NoOcclusion | DynamicWeights | OcclusionEncoding | SoftOcclusion | InformativeOcclusion,
+    Field(discriminator="method"),
 ]
