@@ -122,7 +122,7 @@ def scores_and_qualities(faces: Faces, pipelines: Sequence[Pipeline]) -> tuple[n
     """Each rotation's people are scored among themselves, by its pipeline. The rest is NaN."""
     scores, quality = np.full((len(faces.found),) * 2, np.nan, np.float32), np.full(len(faces.found), np.nan)
     for rotation, pipeline in enumerate(pipelines):
-        extractor, ours = Extractor(pipeline), np.flatnonzero(faces.table.rotation == rotation)
+        extractor, ours = Extractor(pipeline), np.flatnonzero(faces.table.rotation == rotation).tolist()
         described = {row: extractor.face(found) for row in ours if (found := faces.found[row])}
         rows, signatures = list(described), Signatures.of_faces(list(described.values()))
         scores[np.ix_(rows, rows)] = score_tile(pipeline.scoring, signatures, signatures)

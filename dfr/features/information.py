@@ -48,10 +48,10 @@ class MeanFace:
         linear = (camera.scale * FLIP_Y[:, None] * camera.rotation)[:2]
         to_region = np.column_stack([linear, camera.shift - region.origin]) / region.step[:, None]
         places = cv2.transform(self._vertices, to_region)
-        texture = cv2.remap(region.pixels, places, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        texture = cv2.remap(region.pixels, places, None, cv2.INTER_LINEAR)
         height, width = region.pixels.shape[:2]
         facing = self._normals @ (camera.rotation[2] / _FACING).astype(np.float32)
-        inside = cv2.inRange(places, (0, 0), (width - 1, height - 1))  # type: ignore[call-overload]
+        inside = cv2.inRange(places, (0, 0), (width - 1, height - 1))
         seen = cv2.copyTo(facing.clip(0, 1).reshape(inside.shape), inside)
         mean, spread = cv2.meanStdDev(texture, mask=(seen == 1).view(np.uint8))
         contrast = float(spread.mean())

@@ -154,14 +154,14 @@ def _tiny(pixels: np.ndarray, landmarks: np.ndarray, scale: float, rng: Generato
     size = np.ceil(np.multiply(pixels.shape[1::-1], min(1.0, _between(0.6, 3.5, rng) / scale))).astype(int)
     small = cv2.resize(pixels, size.tolist(), interpolation=cv2.INTER_AREA)
     enlarging = rng.choice([cv2.INTER_LINEAR, cv2.INTER_LINEAR, cv2.INTER_CUBIC, cv2.INTER_NEAREST_EXACT])
-    small = _as_jpeg(small, rng.integers(50, 95)) if rng.random() < 0.4 else small
+    small = _as_jpeg(small, rng.uniform(50, 95)) if rng.random() < 0.4 else small
     return cv2.resize(small, pixels.shape[1::-1], interpolation=int(enlarging))
 
 
 def _dark(pixels: np.ndarray, landmarks: np.ndarray, scale: float, rng: Generator) -> np.ndarray:
     pixels = cv2.convertScaleAbs(pixels, alpha=_between(0.02, 0.3, rng))
     pixels = _with_noise(pixels, rng.uniform(0.5, 4), rng) if rng.random() < 0.3 else pixels
-    return _as_jpeg(pixels, rng.integers(60, 95)) if rng.random() < 0.3 else pixels
+    return _as_jpeg(pixels, rng.uniform(60, 95)) if rng.random() < 0.3 else pixels
 
 
 def _overexposed(pixels: np.ndarray, landmarks: np.ndarray, scale: float, rng: Generator) -> np.ndarray:
