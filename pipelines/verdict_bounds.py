@@ -11,7 +11,7 @@ from dfr_pipelines.own_models import default_of
 from dfr_pipelines.public_faces import PublicFaces
 from dfr_pipelines.verdict_sets import PhotoSet, VerdictSets
 
-from dfr.matching.chance import deviations
+from dfr.matching.chance import FEWEST_FALSE_MATCHES, deviations
 from dfr.matching.scoring import Scoring
 from dfr.matching.tiles import Signatures, score_tile
 from dfr.matching.verdicts import GOOD, KINDS, MISSED_MATE_RATE, Basis, Bounds, Conditions, kind_of_pair
@@ -64,6 +64,12 @@ def samples_of(photos: PhotoSet, faces: list[Face], scoring: Scoring) -> Iterato
     )
     counted = (file[first] != file[second]) & (pairs.originals < 2)
     yield Sample(photos.name, _EVERYONE, photos.sources, pairs[counted])
+    if photos.listed is not None:
+        ends = np.sort(
+            [pd.Index(table.name).get_indexer(photos.listed[side]) for side in photos.listed], axis=0
+        )
+        listed = pd.MultiIndex.from_arrays([first, second]).isin(list(zip(*ends, strict=True)))
+        yield Sample(photos.name, "View 2's pairs", photos.sources, pairs[listed])
     for group in sorted(set(table.group) - {""}):
         within = (table.group == group).to_numpy()
         yield Sample(photos.name, group, photos.sources, pairs[counted & within[first] & within[second]])
@@ -73,12 +79,17 @@ def worst_case(samples: list[Sample], rate: float) -> Bounds:
     """Bounds that hold in every sample, with room for the kinds of photo that no sample shows."""
     centres, thresholds = _quantiles(samples, [0.5, 1 - rate], mated=False)
     typical_mates, lowest_mates = _quantiles(samples, [0.5, MISSED_MATE_RATE / 2], mated=True)
-    rarer = centres + (thresholds - centres) * deviations(rate / _RARER) / deviations(rate)
+    # A small sample's highest scores are those of one or two pairs of people, and bear no extrapolation.
+    (sure,) = _quantiles(samples, [1 - rate], mated=False, fewest=FEWEST_FALSE_MATCHES / rate)
+    rarer = centres + (sure - centres) * deviations(rate / _RARER) / deviations(rate)
     # An unseen set may lie beyond the worst one by as much as the sets differ among themselves.
-    same = np.fmax.reduce(rarer) + np.nan_to_num(np.ma.masked_invalid(thresholds).std(0, ddof=1).filled(0))
+    room = np.ma.masked_invalid(thresholds).std(0, ddof=1).filled(0)
+    same = np.fmax.reduce(np.fmax(rarer, thresholds)) + room
 
     # No score speaks for two people if the strangers of some set hardly reach it.
     different = np.minimum(np.fmin.reduce(lowest_mates), np.fmin.reduce(thresholds))
+    # With a poor photo, one person can score like any stranger.
+    different[:, 0] = np.minimum(different, np.fmin.reduce(centres))[:, 0]
     # Studios flatter turned faces. So the frontal bound also shrinks as far as any set's mates fall when one
     # face turns, and a pair gets no higher bound for having its other face turned too.
     gaps = (typical_mates - centres)[..., GOOD, GOOD]
@@ -92,13 +103,15 @@ def worst_case(samples: list[Sample], rate: float) -> Bounds:
     return Bounds.of(same, different, Basis.SHIPPED, rate)
 
 
-def _quantiles(samples: list[Sample], levels: list[float], *, mated: bool) -> np.ndarray:
+def _quantiles(
+    samples: list[Sample], levels: list[float], *, mated: bool, fewest: float = _FEWEST_PAIRS
+) -> np.ndarray:
     """(levels, samples, *KINDS), NaN for too few pairs. Pairs with one original are a sample of their own."""
     found = np.full((len(levels), len(samples), 2, np.prod(KINDS)), np.nan)
     for number, sample in enumerate(samples):
         pairs = sample.pairs[sample.pairs.mated == mated].dropna()
         for (originals, kind), scores in pairs.groupby(["originals", "kind"]).score:
-            if len(scores) >= _FEWEST_PAIRS:
+            if len(scores) >= fewest:
                 found[:, number, originals, kind] = np.quantile(scores, levels, method="inverted_cdf")
     return found.reshape(len(levels), -1, *KINDS)
 

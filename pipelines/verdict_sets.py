@@ -29,6 +29,7 @@ class PhotoSet(NamedTuple):
     """`table` has a row per face: `person`, `group`, and whether the photo is an `original`, left as it was.
 
     `sources` names the dataset and any degradation, and `rotation` the fit that left these people out.
+    `listed` has the pairs of photos' names that a protocol compares.
     """
 
     name: str
@@ -36,6 +37,7 @@ class PhotoSet(NamedTuple):
     rotation: int | None
     table: pd.DataFrame
     faces: list[Found]
+    listed: pd.DataFrame | None = None
 
 
 def _blurred(radius: float) -> Degrade:
@@ -132,7 +134,8 @@ class VerdictSets:
         others = ~held_out(photos, CALIBRATED_ON)
         yield self._public_set("CFP", TESTED_ON, others & (photos.dataset == "cfp"))
         lfw = self._public_set("LFW", TESTED_ON, others & (photos.dataset == "lfw"))
-        yield lfw
+        listed = self._public.pairs("lfw")[["reference", "probe"]].map(photos.name.get)
+        yield lfw._replace(listed=listed)
         for kind, strength in DEGRADATIONS:
             if strength in _TESTED or kind == "masked":
                 yield self._degraded(_two_each(lfw), (kind, strength))

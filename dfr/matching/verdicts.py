@@ -11,8 +11,10 @@ from numpy.typing import ArrayLike
 from dfr.errors import UsageError
 from dfr.matching.chance import POSE_PAIRS, pose_pair
 
-# Between poor, fair and good photos. Saved bounds depend on these.
-QUALITY_EDGES = (0.35, 0.6)
+# A turned face shows less of itself, however clear the photo: its usual quality at these degrees of yaw.
+_CLEAR_QUALITY = (15, 45, 90), (1.0, 0.92, 0.73)
+# Between poor, fair and good photos, as shares of that. Saved bounds depend on these.
+QUALITY_EDGES = (0.7, 0.88)
 GOOD = len(QUALITY_EDGES)
 # The kinds of pair that have bounds of their own: by poses, the lower quality and the higher.
 KINDS = (len(POSE_PAIRS), GOOD + 1, GOOD + 1)
@@ -29,12 +31,16 @@ class Conditions(NamedTuple):
     yaw: ArrayLike
     quality: ArrayLike
 
+    @property
+    def grade(self) -> np.ndarray:
+        """From 0 for a poor photo to GOOD, by its quality for its pose."""
+        clear = np.interp(np.abs(np.nan_to_num(self.yaw)), *_CLEAR_QUALITY)
+        return np.digitize(np.divide(self.quality, clear), QUALITY_EDGES).astype(np.int8)
+
 
 def kind_of_pair(first: Conditions, second: Conditions) -> np.ndarray:
     """Each pair's place in a flattened table of the shape KINDS. The two sides broadcast."""
-    ours, theirs = (
-        np.digitize(np.asarray(x.quality), QUALITY_EDGES).astype(np.int8) for x in (first, second)
-    )
+    ours, theirs = first.grade, second.grade
     poses = pose_pair(first.yaw, second.yaw).astype(np.int16)
     return (poses * KINDS[1] + np.minimum(ours, theirs)) * KINDS[2] + np.maximum(ours, theirs)
 
@@ -161,9 +167,9 @@ class Bounds:
             remedy = f"Calibrate one with `dfr fit --threshold-only`, give --threshold, or {_BORROW}."
             return "There is no threshold for these scores.", remedy
         if lower < GOOD:
-            qualities = np.array([face.quality for face in faces], float)
-            which = ("first", "second")[int(np.nanargmin(qualities))]
-            reason = f"The {which} face shows too little detail (quality {np.nanmin(qualities):.2f}) to tell."
+            which = int(faces[1].grade < faces[0].grade)
+            quality = f"quality {np.asarray(faces[which].quality):.2f}"
+            reason = f"The {('first', 'second')[which]} face shows too little detail ({quality}) to tell."
             return reason, _RETAKE if not pose else f"{_RETAKE} A frontal view shows most."
         if not np.isfinite(self.same[kind]):
             return f"No threshold was measured for faces that are {POSE_PAIRS[pose]}.", "Use frontal photos."
