@@ -12,6 +12,7 @@ import numpy as np
 
 from dfr import locations
 from dfr.errors import DfrError
+from dfr.matching.chance import pose_pair
 from dfr.matching.scoring import Scoring
 from dfr.matching.verdicts import GOOD, KINDS, Basis, Bounds
 from dfr.pipeline.loading import Pipeline
@@ -27,7 +28,7 @@ def pipeline_bounds(pipeline: Pipeline) -> Bounds:
     if scoring.threshold is None:
         return Bounds.unknown()
     if pipeline.is_estimated:
-        return _estimated(scoring.threshold)
+        return _estimated(pipeline.levelled_scoring)
     beside = (SHIPPED / (pipeline.spec.files.arrays or FILE)).parent
     return saved_bounds(scoring, beside) or calibrated_bounds(scoring)
 
@@ -59,17 +60,27 @@ def save_bounds(folder: Path, name: str, scoring: Scoring, bounds: Bounds) -> No
     locations.write_bytes(str(folder / FILE), f"{{\n{lines}\n}}\n".encode(), private=False)
 
 
-def _estimated(threshold: float) -> Bounds:
+def _estimated(levelled: Scoring) -> Bounds:
     """An unknown network's bounds stand to its estimated threshold as a measured network's do to its own.
 
     Cosines are scaled as correlations are, by Fisher's transformation, which keeps them below 1.
     """
+    threshold, tables = levelled.threshold, levelled.calibration
+    assert threshold is not None and tables is not None
     measured = _read(SHIPPED)[_MEASURED_NETWORK]
     factor = np.arctanh(np.clip(threshold, 0, _NEARLY_ONE)) / np.arctanh(measured["threshold"])
     same, different = (
         np.where(abs(table) < 1, np.tanh(factor * np.arctanh(table.clip(-_NEARLY_ONE, _NEARLY_ONE))), table)
         for table in _tables(measured)
     )
+    # The network's scores are not levelled, so each bound goes to the safe end of what it is at its poses.
+    yaws = np.arange(-89.75, 90)
+    kinds, bins = pose_pair(yaws[:, None], yaws), np.digitize(yaws, tables.yaw_edges)
+    offsets, gains = (np.array(table)[np.ix_(bins, bins)] for table in (tables.offset, tables.gain))
+    for kind in range(KINDS[0]):
+        offset, gain = offsets[kinds == kind], gains[kinds == kind]
+        same[kind] = (same[kind, ..., None] / gain + offset).max(axis=-1)
+        different[kind] = (different[kind, ..., None] / gain + offset).min(axis=-1)
     return Bounds.of(same, different, Basis.ESTIMATED)
 
 

@@ -116,7 +116,8 @@ class Extractor:
             )
         if metric != "cosine" and np.abs(vectors).max() > np.finfo(np.float16).max:
             raise DfrError(f"The descriptor {name!r} exceeds 65,504, the limit for {metric}. Scale it down.")
-        return Patches(to_int8(vectors) if metric == "cosine" else vectors.astype(np.float16), weights)
+        dtype = self.pipeline.spec.parts[name].dtype
+        return Patches(to_int8(vectors) if dtype == "int8" else vectors.astype(dtype), weights)
 
     @cached_property
     def finder(self) -> FaceFinder:

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import os
+import re
 import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,6 +17,7 @@ from dfr.errors import DfrError, UsageError
 from dfr.faces.downloads import load_networks
 from dfr.geometry.shape_model import ShapeModel
 from dfr.matching.scoring import Calibration, Part, Scoring
+from dfr.pipeline.networks import with_network_ready
 from dfr.pipeline.reading import (
     FILE_IN_FOLDER,
     find_pipeline,
@@ -26,7 +29,7 @@ from dfr.pipeline.reading import (
 )
 from dfr.pipeline.spec import PipelineSpec
 from dfr.pipeline.stages.external import External
-from dfr.pipeline.stages.neural import HUB, Onnx
+from dfr.pipeline.stages.neural import DEVICES, HUB, MODULE, Onnx, model_name
 from dfr.weights import SHIPPED, Weights, expand, read_stored
 
 TRAINED_ON = "trained_on"  # JSON, in any file of arrays
@@ -82,6 +85,12 @@ class Pipeline:
 
     @cached_property
     def scoring(self) -> Scoring:
+        """A network under test reports its own cosines, so an estimate moves its thresholds and no score."""
+        levelled = self.levelled_scoring
+        return levelled.model_copy(update={"calibration": None}) if self.is_estimated else levelled
+
+    @cached_property
+    def levelled_scoring(self) -> Scoring:
         parts = tuple(map(self._part, self.spec.parts))
         decision = self.stored("decision") if self._is_calibrated else self.estimate
         if not decision:
@@ -123,8 +132,8 @@ class Pipeline:
 
     def _digest(self, counts: Callable[[str], bool]) -> str:
         settings = self.spec.model_dump(mode="json", exclude={"description", "files"}, exclude_defaults=True)
-        for part in settings["parts"].values():
-            part["descriptor"].pop("model", None)
+        for name, part in self.spec.parts.items():
+            settings["parts"][name]["descriptor"] = part.descriptor.fingerprinted()
         versions = {prefix: stage.version for prefix, stage in self.spec.stages()}
         digest = hashlib.sha256(json.dumps([settings, versions], sort_keys=True).encode())
         information = self.information_weights if self.spec.uses_information else {}
@@ -151,7 +160,7 @@ class Pipeline:
             name=name,
             patches=patches,
             length=length,
-            dtype="int8" if part.metric == "cosine" else "float16",
+            dtype=part.dtype,
             metric=part.metric,
             weighting=getattr(part.occlusion, "weighting", "both"),
             prior=part.prior,
@@ -160,39 +169,51 @@ class Pipeline:
 
 
 def load_pipeline(
-    pipeline: str | Path | Mapping[str, Any] | Pipeline = "default",
+    pipeline: str | Path | Mapping[str, Any] | Pipeline | None = None,
     *,
-    model: str | Path | None = None,
+    model: Any = None,
+    flip: bool | None = None,
+    device: str | None = None,
     allow_code: bool = True,
+    allow_torch: bool = True,
     allow_unfitted: bool = False,
 ) -> Pipeline:
     """Load a shipped name, a file, a folder from `dfr fit`, or a mapping like a file's content.
 
-    Without `allow_code`, a pipeline that names Python code is refused before any is imported.
+    The default is `default`, or `arcface` with a `model`: a file, an hf:// address or a PyTorch module.
+    Without `allow_code`, a pipeline that names Python code is refused before any is imported, and without
+    `allow_torch`, so is a PyTorch file.
     """
+    if isinstance(model, str | os.PathLike) and not str(model).startswith((HUB, MODULE)):
+        model = str(Path(model).expanduser().resolve())
+    asked = {"model": model, "flip": flip or None, "device": None if device == "cpu" else device}
+    asked = {key: value for key, value in asked.items() if value is not None}
     if isinstance(pipeline, Pipeline):
-        if model is not None:
-            raise UsageError(
-                "A pipeline that is already loaded has its model. Give `model` to load_pipeline."
-            )
+        if asked:
+            raise UsageError(f"This pipeline is already loaded. Give `{next(iter(asked))}` to load_pipeline.")
         return pipeline
+    if pipeline is None:
+        pipeline = "default" if model is None else "arcface"
     name, folder, settings, source = _read(pipeline)
     spec = validate(settings, source if isinstance(source, str) else "The pipeline")
-    if model is not None:
-        model = str(model) if str(model).startswith(HUB) else str(Path(model).expanduser().resolve())
-        spec = _with_model(spec, settings, model)
+    if asked:
+        spec = _with_network_options(spec, settings, asked)
     learned = _read_learned(spec)
     for prefix, stage in spec.stages():
         if isinstance(stage, External) and not allow_code:
             raise DfrError(
                 f"The pipeline {name!r} runs Python code. Name it with --pipeline if you trust it."
             )
-        if isinstance(stage, Onnx | External):
+        if isinstance(stage, External):
             learned |= {f"{prefix}.{key}": array for key, array in stage.fetch(folder).items()}
+        elif isinstance(stage, Onnx):
+            spec, arrays = with_network_ready(spec, prefix.partition(".")[0], folder, allow_torch)
+            learned |= {f"{prefix}.{key}": array for key, array in arrays.items()}
     alignment = _read_arrays(spec.files.alignment if spec.alignment.method == "profile" else None)
     if spec.alignment.refine:
         alignment = _read_arrays(spec.files.marks) | alignment
-    origin = {"pipeline": source if isinstance(source, str) else spec.model_dump(mode="json"), "model": model}
+    origin = {"pipeline": source if isinstance(source, str) else spec.model_dump(mode="json")}
+    origin |= {"model": model_name(model)} | ({"flip": True} if flip else {})
     shape, information = _read_arrays(spec.files.shape), _read_arrays(spec.files.information)
     loaded = Pipeline(name, spec, origin, load_networks(), shape, alignment, information, learned)
     if "grid_mean" not in loaded.shape_weights:
@@ -210,6 +231,15 @@ def load_pipeline(
     return loaded
 
 
+def load_again(origin: Mapping[str, Any], *, model: Any = None, **options: Any) -> Pipeline:
+    """The pipeline that a store records, perhaps with its `model` from another place.
+
+    No code runs that only the store names. The `options` are `flip` and `device`.
+    """
+    named = {key: value for key, value in (options | {"model": model}).items() if value is not None}
+    return load_pipeline(**{**origin, **named}, allow_code=False, allow_torch=model is not None)
+
+
 def _read(pipeline: str | Path | Mapping[str, Any]) -> tuple[str, Path, dict[str, Any], Any]:
     if isinstance(pipeline, Mapping):
         return "custom", Path(), resolve_settings(pipeline, Path()), pipeline
@@ -219,13 +249,17 @@ def _read(pipeline: str | Path | Mapping[str, Any]) -> tuple[str, Path, dict[str
     return name, path.parent, read_settings(path), name if is_shipped else str(path)
 
 
-def _with_model(spec: PipelineSpec, settings: dict[str, Any], model: str) -> PipelineSpec:
+def _with_network_options(
+    spec: PipelineSpec, settings: dict[str, Any], asked: dict[str, Any]
+) -> PipelineSpec:
     neural = [name for name, part in spec.parts.items() if isinstance(part.descriptor, Onnx)]
     if len(neural) != 1:
-        raise UsageError("--model goes with a pipeline that runs one network, such as sface or arcface.")
-    return validate(
-        merged(settings, {"parts": {neural[0]: {"descriptor": {"model": model}}}}), "The pipeline"
-    )
+        raise UsageError(
+            f"--{next(iter(asked))} goes with a pipeline that runs one network, such as sface or arcface."
+        )
+    if not re.fullmatch(DEVICES, asked.get("device", "cpu")):
+        raise UsageError(f"The device is cpu, cuda or one such as cuda:1, not {asked['device']!r}.")
+    return validate(merged(settings, {"parts": {neural[0]: {"descriptor": asked}}}), "The pipeline")
 
 
 def _read_learned(spec: PipelineSpec) -> Weights:

@@ -9,7 +9,7 @@ from dfr.pipeline.stages.base import Settings
 from dfr.pipeline.stages.descriptors import Gabor, Lbp
 from dfr.pipeline.stages.external import External
 from dfr.pipeline.stages.folded import Folded
-from dfr.pipeline.stages.images import ImageStage, LiftedImage
+from dfr.pipeline.stages.images import ImageStage, LiftedImage, NetworkImage
 from dfr.pipeline.stages.learned_descriptors import Dfd, Hg
 from dfr.pipeline.stages.local_patterns import FourPatchLbp, LbpPyramid, ThreePatchLbp
 from dfr.pipeline.stages.neural import Onnx
@@ -30,6 +30,13 @@ class PartSpec(Settings):
     metric: Literal["cosine", "l2", "hellinger"] = "cosine"
     prior: NonNegativeFloat = 0.0
     share: PositiveFloat = 1.0
+
+    @property
+    def dtype(self) -> Literal["int8", "float16", "float32"]:
+        """That of the stored vectors."""
+        if self.metric != "cosine":
+            return "float16"
+        return "float32" if self.descriptor.keeps_floats and not self.projection.learned else "int8"
 
     @property
     def uses_information(self) -> bool:
@@ -76,7 +83,7 @@ class PipelineSpec(Settings):
         """Whether a score is just the cosine of one network's vectors, on the crop that it expects."""
         first, *others = self.parts.values()
         bare = isinstance(first.descriptor, Onnx) and first == PartSpec(descriptor=first.descriptor)
-        return bare and not others and self.image.method == "five-point"
+        return bare and not others and isinstance(self.image, NetworkImage)
 
     @property
     def uses_information(self) -> bool:

@@ -1,7 +1,7 @@
 """A part's `descriptor`: an image of the face to one vector per patch."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import cv2
 import numpy as np
@@ -31,6 +31,15 @@ class Descriptor(Settings):
     @property
     def layout(self) -> Layout:
         raise NotImplementedError
+
+    @property
+    def keeps_floats(self) -> bool:
+        """Whether its vectors are stored in float32, as they come, and not rounded to int8."""
+        return False
+
+    def fingerprinted(self) -> dict[str, Any]:
+        """The settings that change its output."""
+        return self.model_dump(mode="json", exclude_defaults=True)
 
     def length(self, shape: tuple[int, int], learned: Weights) -> int:
         """The values per patch, on an image of this height and width."""

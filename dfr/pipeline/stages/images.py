@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from dfr.faces.crops import Region
-from dfr.features.embedding import CROP_SIZE, five_point_map
+from dfr.features.embedding import CROP_SIZE, box_map, five_point_map
 from dfr.geometry.camera import Camera
 from dfr.geometry.filling import Fill
 from dfr.geometry.frontal import frontal_view, upright_map
@@ -87,17 +87,38 @@ class CentreImage(Settings):
         return flat_image(found.region, np.column_stack([scale * np.eye(2), corner]), self.shape)
 
 
-class FivePointImage(Settings):
-    """The 112 × 112 crop that neural embeddings expect."""
+class NetworkImage(Settings):
+    """The crop that a neural embedding expects. Unless it is stated, `size` is the network's."""
 
-    method: Literal["five-point"]
+    size: Side = CROP_SIZE
 
     @property
     def shape(self) -> tuple[int, int]:
-        return CROP_SIZE, CROP_SIZE
+        return self.size, self.size
+
+    def to_photo(self, landmarks: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
 
     def draw(self, found: Found, fit: Fit, model: ShapeModel) -> Lifted:
-        return flat_image(found.region, five_point_map(found.landmarks), self.shape)
+        return flat_image(found.region, self.to_photo(found.landmarks), self.shape)
+
+
+class FivePointImage(NetworkImage):
+    """Turned and scaled to put the eyes, the nose and the mouth where ArcFace has them."""
+
+    method: Literal["five-point"]
+
+    def to_photo(self, landmarks: np.ndarray) -> np.ndarray:
+        return five_point_map(landmarks, self.size)
+
+
+class BoxImage(NetworkImage):
+    """The face's unrotated box, stretched to a square."""
+
+    method: Literal["box"]
+
+    def to_photo(self, landmarks: np.ndarray) -> np.ndarray:
+        return box_map(landmarks, self.size)
 
 
 def flat_image(region: Region, to_photo: np.ndarray, shape: tuple[int, int]) -> Lifted:
@@ -108,5 +129,6 @@ def flat_image(region: Region, to_photo: np.ndarray, shape: tuple[int, int]) -> 
 
 
 ImageStage = Annotated[
-    LiftedImage | UprightImage | FrontalImage | CentreImage | FivePointImage, Field(discriminator="method")
+    LiftedImage | UprightImage | FrontalImage | CentreImage | FivePointImage | BoxImage,
+    Field(discriminator="method"),
 ]
