@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from yunet_sface import YunetSface
 
 from dfr.faces.decode import Photo
-from dfr.jobs.batches import TOGETHER
+from dfr.jobs.extract.task import TOGETHER
 from dfr.matching.blocks import spans
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.face import Hints

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dfr.errors import DfrError
+from dfr.words import size_text
 
 Location = str | os.PathLike[str]
 PARTIAL = ".partial"
@@ -82,6 +83,13 @@ def files_under(location: str) -> list[str]:
     """Every file below a folder, relative to it."""
     system, path = filesystem(location)
     return [name[len(path) + 1 :] for name in system.find(path)]
+
+
+def require_space(location: str, needed: float, what: str, remedy: str) -> None:
+    """Refuse a job before it starts if its output, `what`, cannot fit."""
+    if needed > (free := free_bytes(location)):
+        sizes = f"about {size_text(needed)}, but {location} has {size_text(free)} free"
+        raise DfrError(f"{what} need {sizes}. {remedy}")
 
 
 def free_bytes(location: str) -> float:

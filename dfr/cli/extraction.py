@@ -1,6 +1,7 @@
 """The options of the commands that extract."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from typing import Any
 
 from dfr.cli import options
@@ -24,7 +25,6 @@ def add_extraction(parser: ArgumentParser, out: str, about_out: str) -> None:
     )
     parser.add_argument("--out", required=True, metavar=out, help=about_out)
     parser.add_argument("--pattern", help="read labels from file names, as in '{subject}_{yaw}.jpg'")
-    options.add_pipeline(parser, default=None)
     options.add_selection(parser)
     options.add_cluster(parser)
     options.add_json(parser)
@@ -33,19 +33,19 @@ def add_extraction(parser: ArgumentParser, out: str, about_out: str) -> None:
 
 
 def prepare_extraction(args: Namespace) -> None:
-    from dfr.jobs.pool import prepare_workers
-
-    if not args.scheduler:
-        prepare_workers("dfr.jobs.batches", "dfr.pipeline.extractor")
+    args.workers.preload("dfr.jobs.extract.task", "dfr.pipeline.extractor")
 
 
-def extraction_arguments(args: Namespace) -> dict[str, Any]:
-    names = ("source", "out", "pattern", "pipeline", "model", "where", "limit", "workers", "scheduler")
-    return options.pick(args, *names, *_FLAGS)
+def choices_of(args: Namespace) -> dict[str, Any]:
+    return options.pick(args, "pattern", "where", "limit", *_FLAGS)
 
 
 def print_run(result: Any, args: Namespace) -> None:
+    folder = args.out.rstrip("/")
     if args.json:
         options.print_json(result.to_dict())
+    elif isinstance(result, Mapping):
+        reports = "".join(f"\n  {folder}/{name}/report.html" for name in result)
+        print(f"{result}\n\nComparison: {folder}/comparison.csv\nReports:{reports}")
     else:
-        print(f"{result}\n\nReport: {args.out.rstrip('/')}/report.html")
+        print(f"{result}\n\nReport: {folder}/report.html")

@@ -46,6 +46,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
+        if "workers" in args:
+            from dfr.jobs.pool import Execution
+
+            args.workers, args.scheduler = (
+                Execution(args.workers, args.scheduler, processes=argv is None),
+                None,
+            )
         args._command(args)
         sys.stdout.flush()
     except DfrError as error:
@@ -75,9 +82,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _own_the_process() -> None:
     from dfr.jobs import few_collections  # noqa: F401
-    from dfr.jobs.pool import allow_processes
 
-    allow_processes()
     # OpenBLAS's idle threads otherwise spin for a tenth of a second, on the cores that start-up needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -12,9 +12,13 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_pipeline(parser: ArgumentParser, default: str | None = "default") -> None:
+def add_pipeline(parser: ArgumentParser, default: str | None = "default", *, several: bool = False) -> None:
     parser.add_argument(
-        "--pipeline", default=default, metavar="NAME|PATH", help="one of `dfr pipelines`, or your own file"
+        "--pipeline",
+        action="append" if several else "store",
+        default=default,
+        metavar="NAME|PATH",
+        help="one of `dfr pipelines`, or your own file" + "; repeat it to compare several" * several,
     )
     parser.add_argument("--model", metavar="PATH|hf://REPO/FILE", help="the ONNX file of a neural pipeline")
 

@@ -12,7 +12,6 @@ from typing import IO, NamedTuple
 
 from dfr import locations
 from dfr.datasets import folders, photos
-from dfr.faces.decode import MAX_FILE_BYTES, file_too_large
 from dfr.status import ImageError, Status
 
 REST = "/(rest)"
@@ -22,18 +21,13 @@ _READ_AHEAD = 8 << 20
 
 
 class Sample(NamedTuple):
-    """An image and its sidecars' fields, as text. One that cannot be used has an `error` and no `data`.
-
-    A shard's first sample also names the `stray_sidecars`, which belong to none of its images.
-    """
+    """An image's place in its shard, and its sidecars' fields as text. `error` says why it cannot be used."""
 
     path: str
     offset: int
     size: int
     labels: dict[str, str]
-    data: bytes | None
     error: ImageError | None = None
-    stray_sidecars: tuple[str, ...] = ()
 
 
 class _Member(NamedTuple):
@@ -54,19 +48,20 @@ class _Member(NamedTuple):
         return file.read(self.size)
 
 
-def read_shard(root: str, shard: str) -> Iterator[Sample]:
-    """If the shard is damaged, a last sample named `(rest)` stands for what could not be read."""
+def list_shard(root: str, shard: str) -> tuple[list[Sample], list[str]]:
+    """The shard's images, and the sidecars that belong to none of them.
+
+    If the shard is damaged, a last sample named `(rest)` stands for what could not be read.
+    """
     with _opened(photos.locate(root, shard)) as file:
         members, is_whole = _members(file)
         sidecars = _Sidecars(members)
-        strays = sidecars.strays
-        for image in sidecars.images:
-            yield _sample(f"{shard}/{image.name}", image, sidecars, file)._replace(stray_sidecars=strays)
-            strays = ()
+        samples = [_sample(f"{shard}/{image.name}", image, sidecars, file) for image in sidecars.images]
     if not is_whole:
         path = shard + REST
         error = ImageError(Status.DAMAGED_IMAGE, "the shard is cut short, compressed or not a tar file")
-        yield Sample(path, tarfile.BLOCKSIZE, 0, {"path": path, "subject": ""}, None, error)
+        samples.append(Sample(path, tarfile.BLOCKSIZE, 0, {"path": path, "subject": ""}, error))
+    return samples, sidecars.strays
 
 
 @contextmanager
@@ -114,16 +109,15 @@ class _Sidecars:
         stems = {stem for image in self.images for stem in _stems(image.name)}
         own_stems = {stem for image in self.images for stem in (image.name, image.stem)}
         self._by_stem: dict[str, list[str]] = defaultdict(list)
-        strays = []
+        self.strays: list[str] = []
         for name, (member, *_) in self._namesakes.items():
             if member.suffix not in _SIDECARS or "." not in name:
                 continue
             shorter = (stem for stem in reversed(_stems(member.stem)) if stem in own_stems)
             if (stem := member.stem if member.stem in stems else next(shorter, None)) is None:
-                strays.append(name)
+                self.strays.append(name)
             else:
                 self._by_stem[stem].append(name)
-        self.strays = tuple(strays)
 
     def of(self, image: _Member) -> Iterator[_Member]:
         """The most particular last. Where names repeat, the second image takes the second sidecar."""
@@ -148,12 +142,9 @@ def _sample(path: str, image: _Member, sidecars: _Sidecars, file: IO[bytes]) -> 
         for sidecar in sidecars.of(image):
             labels |= _fields(sidecar, file)
     except ImageError as error:
-        return Sample(*place, {"path": path, "subject": ""}, None, error)
+        return Sample(*place, {"path": path, "subject": ""}, error)
     folder = image.name.partition("/")[0] if "/" in image.name else ""
-    labels = {"path": path, "subject": labels.get("cls", folder)} | labels
-    if image.size > MAX_FILE_BYTES:
-        return Sample(*place, labels, None, file_too_large())
-    return Sample(*place, labels, image.read(file))
+    return Sample(*place, {"path": path, "subject": labels.get("cls", folder)} | labels)
 
 
 def _fields(sidecar: _Member, file: IO[bytes]) -> dict[str, str]:

@@ -20,9 +20,9 @@ def defused(table: pd.DataFrame) -> pd.DataFrame:
     return table.apply(defuse).set_axis(defuse(pd.Series(table.columns.astype(str))).tolist(), axis=1)
 
 
-def csv_bytes(table: pd.DataFrame, *, header: bool = True) -> bytes:
+def csv_bytes(table: pd.DataFrame) -> bytes:
     # With both characters in the line ending, a cell that holds either gets quotes.
-    return defused(table).to_csv(index=False, header=header, lineterminator="\r\n").encode()
+    return defused(table).to_csv(index=False, lineterminator="\r\n").encode()
 
 
 def restored(column: pd.Series) -> pd.Series:

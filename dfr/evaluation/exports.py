@@ -17,6 +17,7 @@ from dfr.evaluation.request import Request
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
 from dfr.geometry.camera import poses_as_300w_lp
+from dfr.jobs.pool import Execution
 from dfr.status import Status
 from dfr.store import matches
 from dfr.store.derived import register
@@ -72,7 +73,7 @@ def export_scores(
     limit: int | None = None,
     fresh: bool = False,
     overwrite: bool = False,
-    workers: int | None = None,
+    workers: int | Execution | None = None,
     scheduler: str | None = None,
 ) -> list[str]:
     """The pairs of a protocol. A match result, or a run without labels, gives its matches instead."""
@@ -85,7 +86,7 @@ def export_scores(
         return write_table(_match_table(store), out, format, overwrite=overwrite)
     runs, table = line_up([store])
     request = Request.of(runs, protocol, where, limit, {}, fresh=fresh)
-    (result,) = evaluate_runs(request, runs, table, workers=workers, scheduler=scheduler).values()
+    (result,) = evaluate_runs(request, runs, table, execution=Execution.of(workers, scheduler)).values()
     selection = result.selection.announced()
     if not result.protocol and format in TABLE_FORMATS and (found := run_matches(runs[0].store)):
         listed = _match_table(found.url)

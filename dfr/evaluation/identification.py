@@ -13,7 +13,7 @@ from dfr.evaluation.protocol_file import ProtocolFile, Split
 from dfr.evaluation.runs import Run
 from dfr.evaluation.trials import MOST_PAIRS, Trials, comparison_table
 from dfr.jobs.match_plan import THREADS_SUFFICE
-from dfr.jobs.pool import open_pool
+from dfr.jobs.pool import Execution
 from dfr.matching.blocks import BlockPair, spans, value_count
 from dfr.matching.people import best_by_person, enrol
 from dfr.matching.tiles import Signatures
@@ -27,11 +27,11 @@ _QUANTISE_SECONDS = 60
 
 
 def identify(
-    protocol: ProtocolFile, runs: list[Run], images: Images, fusion: Rule | None, **cluster: object
+    protocol: ProtocolFile, runs: list[Run], images: Images, fusion: Rule | None, execution: Execution
 ) -> list[Trials]:
     """Each run's trials, then those of their fusion."""
     splits = protocol.splits(images)
-    found = {key: _search(protocol, split, runs, images, fusion, cluster) for key, split in splits.items()}
+    found = {key: _search(protocol, split, runs, images, fusion, execution) for key, split in splits.items()}
     if "dev" not in found:
         return found["eval"]
     note = "Verification thresholds come from the development people."
@@ -104,7 +104,12 @@ class _Gallery:
 
 
 def _search(
-    protocol: ProtocolFile, split: Split, runs: list[Run], images: Images, fusion: Rule | None, cluster: dict
+    protocol: ProtocolFile,
+    split: Split,
+    runs: list[Run],
+    images: Images,
+    fusion: Rule | None,
+    execution: Execution,
 ) -> list[Trials]:
     people, first, member = np.unique(images.person[split.gallery], return_index=True, return_inverse=True)
     mates = pd.Index(people).get_indexer(images.person[split.probes])
@@ -133,9 +138,7 @@ def _search(
     blocks = ((split.probes[order], mates[order], places[order]) for order in orders)
     parts = {}
     with (
-        open_pool(
-            **cluster, seconds=seconds / THREADS_SUFFICE, needs=[run.store.url for run in runs]
-        ) as pool,
+        execution.pool(seconds=seconds / THREADS_SUFFICE, needs=[run.store.url for run in runs]) as pool,
         progress(len(mates), "evaluating", "probe") as bar,
     ):
         for (probes, *_), reduced in pool.map(_Gallery.search, blocks, setup=gallery):

@@ -22,6 +22,7 @@ from dfr.evaluation.runs import Run
 from dfr.evaluation.summary import LISTED_IMAGES
 from dfr.evaluation.trials import Trials
 from dfr.evaluation.verification import all_pairs, verify
+from dfr.jobs.pool import UNSPECIFIED, Execution
 from dfr.status import Status
 from dfr.store.identity import vanished_rows
 from dfr.store.provenance import datasets_among
@@ -47,7 +48,11 @@ def select_images(table: pd.DataFrame, options: Options, where: str | None, limi
 
 
 def evaluate_runs(
-    request: Request, runs: list[Run], table: pd.DataFrame, fusion: Rule | None = None, **cluster: Any
+    request: Request,
+    runs: list[Run],
+    table: pd.DataFrame,
+    fusion: Rule | None = None,
+    execution: Execution = UNSPECIFIED,
 ) -> dict[str, Evaluation]:
     """Each run's evaluation by name, then their fusion's. Without a protocol, the first that suits."""
     if fusion and (fusion not in get_args(Rule) or len(runs) < 2):
@@ -60,7 +65,7 @@ def evaluate_runs(
     if not protocol and len(runs) > 1:
         raise DfrError("Comparing runs needs two labelled people, one of them with two images.")
     trials = (
-        _trials(replace(request, protocol=protocol), runs, images, fusion, cluster) if protocol else [None]
+        _trials(replace(request, protocol=protocol), runs, images, fusion, execution) if protocol else [None]
     )
     statuses = [run.read("status", Status.ERASED) for run in runs]
     facts = [describe(run, runs[0], images, each) for run, each in zip(runs, trials, strict=False)]
@@ -116,13 +121,13 @@ def _usual_protocol(store: Store, images: Images) -> str | None:
 
 
 def _trials(
-    request: Request, runs: list[Run], images: Images, fusion: Rule | None, cluster: dict
+    request: Request, runs: list[Run], images: Images, fusion: Rule | None, execution: Execution
 ) -> list[Any]:
     name = str(request.protocol)
     if name == "all-pairs":
-        return all_pairs(runs, images, fusion, **cluster)
+        return all_pairs(runs, images, fusion, execution)
     if name in protocol_file.BUILT_IN:
-        return identify(ProtocolFile.built_in(name), runs, images, fusion, **cluster)
+        return identify(ProtocolFile.built_in(name), runs, images, fusion, execution)
     if name in LISTED:
         pairs = (
             runs[0]
@@ -131,7 +136,7 @@ def _trials(
         )
         return verify(name, pairs, runs, images, fusion)
     if request.protocol_text is not None:
-        return identify(ProtocolFile.parse(request.protocol_text, name), runs, images, fusion, **cluster)
+        return identify(ProtocolFile.parse(request.protocol_text, name), runs, images, fusion, execution)
     return verify(PurePath(name).name, read_pairs(name, runs[0].store, images), runs, images, fusion)
 
 

@@ -12,6 +12,7 @@ from dfr.evaluation.runs import Run
 from dfr.evaluation.trials import MOST_PAIRS, Trials, comparison_table
 from dfr.jobs.histograms import MOST_CELLS, Binning
 from dfr.jobs.matching import count_pairs
+from dfr.jobs.pool import Execution
 from dfr.matching.blocks import BlockPair, spans, value_count
 from dfr.matching.chance import pose_of
 from dfr.matching.reductions import Labels
@@ -44,13 +45,13 @@ def verify(
     return _with_fusion(name, pairs, scores, runs, images, fusion, notes)
 
 
-def all_pairs(runs: list[Run], images: Images, fusion: Rule | None, **cluster: object) -> list[Trials]:
+def all_pairs(runs: list[Run], images: Images, fusion: Rule | None, execution: Execution) -> list[Trials]:
     """Every two labelled images: once, or in both orders where a scorer is not symmetric."""
     rows, symmetric = _labelled(images), all(run.store.scoring.symmetric for run in runs)
     if _too_many(rows, symmetric):
         if fusion:
             raise UsageError(f"Fusion needs single scores, and all-pairs keeps only up to {MOST_PAIRS:,}.")
-        return [_histogram(run, images, rows, cluster) for run in runs]
+        return [_histogram(run, images, rows, execution) for run in runs]
     reference, probe = (
         np.triu_indices(len(rows), 1) if symmetric else np.nonzero(~np.eye(len(rows), dtype=bool))
     )
@@ -122,9 +123,9 @@ def _with_fusion(
     return trials
 
 
-def _histogram(run: Run, images: Images, rows: np.ndarray, cluster: dict) -> Trials:
+def _histogram(run: Run, images: Images, rows: np.ndarray, execution: Execution) -> Trials:
     binning, probes, references = _binning(run, images, rows)
-    found = count_pairs(run.store, binning, **cluster)
+    found = count_pairs(run.store, binning, execution)
     probe, reference, mated, slot = cells = np.nonzero(found.counts)
     score = np.r_[-np.inf, found.binning.bins.edges][slot]
     table = comparison_table(probes[probe], references[reference], mated, score, count=found.counts[cells])

@@ -94,6 +94,7 @@ _register, _unregister = worker.register, worker.unregister
 
 
 class _Cluster(Pool):
+    is_cluster = True
     _crashes = (KilledWorker,)
 
     def __init__(self, client: Client, needs: Sequence[str], scratch: Path | None = None) -> None:

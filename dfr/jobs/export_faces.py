@@ -18,7 +18,7 @@ from dfr.features.embedding import CROP_SIZE, five_point_map
 from dfr.geometry.camera import Camera
 from dfr.geometry.filling import Fill
 from dfr.geometry.profile_net import window_of
-from dfr.jobs.pool import open_pool, task_size
+from dfr.jobs.pool import Execution, task_size
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
 from dfr.pipeline.extractor import Extractor
@@ -30,6 +30,7 @@ from dfr.store.lock import writer_lock
 from dfr.store.output import claim_empty_folder
 from dfr.store.reading import Store
 from dfr.store.selection import Selection
+from dfr.store.staging import Staged, Staging, staging_in
 from dfr.words import count
 
 MANIFEST, RECORD = "manifest.csv", "export.json"
@@ -59,7 +60,7 @@ def export_faces(
     limit: int | None = None,
     pipeline: Any = None,
     model: str | None = None,
-    workers: int | None = None,
+    workers: int | Execution | None = None,
     scheduler: str | None = None,
 ) -> list[str]:
     """Fill a folder, and list every selected image in its manifest. Calling it again resumes."""
@@ -89,19 +90,24 @@ def export_faces(
         failures: dict[int, str] = {}
         needs = [source["root"] for source in opened.attrs["sources"]]
         with (
-            open_pool(workers, scheduler, seconds=len(missing) * _SECONDS_PER_FACE, needs=needs) as pool,
+            staging_in(out) as staging,
+            Execution.of(workers, scheduler).pool(
+                seconds=len(missing) * _SECONDS_PER_FACE, needs=needs
+            ) as pool,
             progress(len(faces), "exporting", done=len(faces) - len(missing)) as bar,
         ):
             together = task_size(len(missing), pool, _TASK_PIXELS // size**2)
             tasks = stored_faces(opened, missing, together)
-            for batch, drawn in pool.map(draw, tasks, setup=lambda: loaded and Extractor(loaded)):
+            for batch, drawn in pool.map(
+                partial(_write_batch, draw, staging), tasks, setup=lambda: loaded and Extractor(loaded)
+            ):
                 lock.check()
                 for face, files in zip(batch, drawn, strict=True):
                     if isinstance(files, str):
                         failures[face.row] = files
                         continue
-                    for name, data in zip(_names(kind, face.row), files, strict=True):
-                        locations.write_bytes(locations.join(out, name), data, private=False)
+                    for name, staged in zip(_names(kind, face.row), files, strict=True):
+                        staging.commit(staged, locations.join(out, name))
                 bar.update(len(batch))
         report_unread(len(failures), len(faces), failures[min(failures)] if failures else "")
         listed = _write_manifest(kind, opened, out, rows, np.setdiff1d(faces, list(failures)))
@@ -117,15 +123,16 @@ def checked_size(size: int) -> int:
 
 def check_room(store: Store, rows: np.ndarray, out: str, draw: Callable[[list[StoredFace]], list]) -> None:
     """A few faces are drawn to learn their files' size, unless even the largest would fit."""
-    if len(rows) * _MOST_BYTES_PER_FACE <= (free := locations.free_bytes(out)):
+    if len(rows) * _MOST_BYTES_PER_FACE <= locations.free_bytes(out):
         return
     drawn = draw(next(stored_faces(store, rows[:: max(len(rows) // 8, 1)], 16)))
     sizes = [sum(map(len, files)) for files in drawn if isinstance(files, list)]
-    if sizes and (needed := len(rows) * np.mean(sizes)) > free:
-        raise DfrError(
-            f"The files of {count(len(rows), 'face')} need about {needed / 1e6:,.1f} MB, but {out} has "
-            f"{free / 1e6:,.1f} MB free. Choose a smaller --size, or fewer faces with --where or --limit."
-        )
+    locations.require_space(
+        out,
+        len(rows) * float(np.mean(sizes or 0)),
+        f"The files of {count(len(rows), 'face')}",
+        "Choose a smaller --size, or fewer faces with --where or --limit.",
+    )
 
 
 def png(pixels: np.ndarray) -> bytes:
@@ -168,6 +175,14 @@ def _draw_batch(kind: Kind, size: int, extractor: Any, batch: list[StoredFace]) 
             return f"{face.file[1]} ({error})"
 
     return list(map(draw, batch))
+
+
+def _write_batch(
+    draw: Callable[..., list[list[bytes] | str]], staging: Staging, extractor: Any, batch: list[StoredFace]
+) -> list[list[Staged] | str]:
+    return [
+        files if isinstance(files, str) else list(map(staging.put, files)) for files in draw(extractor, batch)
+    ]
 
 
 def _write_manifest(kind: Kind, store: Store, out: str, rows: np.ndarray, drawn: np.ndarray) -> list[str]:

@@ -15,7 +15,7 @@ from dfr.errors import DfrError
 from dfr.geometry.filling import Fill, filled
 from dfr.geometry.rendering import normals
 from dfr.jobs.export_faces import MANIFEST, Kind, check_room, checked_size, export_faces, png
-from dfr.jobs.pool import open_pool, task_size
+from dfr.jobs.pool import Execution, task_size
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
 from dfr.pipeline.extractor import Extractor
@@ -25,6 +25,7 @@ from dfr.status import ImageError
 from dfr.store.output import claim_empty_folder
 from dfr.store.reading import Store
 from dfr.store.selection import Selection
+from dfr.store.staging import Staged, Staging, staging_in
 
 _METRES = 0.01  # glTF's unit, per centimetre
 _TASK_FACES, _SECONDS_PER_FACE = 100, 0.005
@@ -78,7 +79,7 @@ def export_mean_faces(
     limit: int | None = None,
     pipeline: Any = None,
     model: str | None = None,
-    workers: int | None = None,
+    workers: int | Execution | None = None,
     scheduler: str | None = None,
 ) -> list[str]:
     """Each subject's lifted textures, averaged by visibility (Dou et al., Figure 4), into a new folder."""
@@ -93,7 +94,7 @@ def export_mean_faces(
     loaded, subject_of = pipeline_of(opened, pipeline, model), subjects.to_dict()
 
     def draw_alone(sample: list[StoredFace]) -> list[list[bytes]]:
-        means = _mean_faces(size, Extractor(loaded), [[face] for face in sample])
+        means = map(partial(_mean_face, size, Extractor(loaded)), ([face] for face in sample))
         return [[data] for data, used in means if used]
 
     check_room(opened, np.sort(subjects.drop_duplicates().index), out, draw_alone)
@@ -102,16 +103,19 @@ def export_mean_faces(
     people = (list(own) for _, own in groupby(faces, lambda face: subject_of[face.row]))
     needs, lines = [source["root"] for source in opened.attrs["sources"]], []
     with (
-        open_pool(workers, scheduler, seconds=len(subjects) * _SECONDS_PER_FACE, needs=needs) as pool,
+        staging_in(out) as staging,
+        Execution.of(workers, scheduler).pool(seconds=len(subjects) * _SECONDS_PER_FACE, needs=needs) as pool,
         progress(len(subjects), "averaging") as bar,
     ):
         together = task_size(subjects.nunique(), pool, _TASK_FACES * subjects.nunique() // len(subjects))
         tasks = iter(lambda: list(islice(people, together)), [])
-        for task, means in pool.map(partial(_mean_faces, size), tasks, setup=partial(Extractor, loaded)):
-            for own, (data, used) in zip(task, means, strict=True):
+        for task, means in pool.map(
+            partial(_mean_faces, size, staging), tasks, setup=partial(Extractor, loaded)
+        ):
+            for own, (staged, used) in zip(task, means, strict=True):
                 if used:
                     lines.append((subject_of[own[0].row], used, f"{own[0].row:07}.png"))
-                    locations.write_bytes(locations.join(out, lines[-1][2]), data, private=False)
+                    staging.commit(staged, locations.join(out, lines[-1][2]))
                 bar.update(len(own))
     report_unread(len(subjects) - sum(used for _, used, _ in lines), len(subjects))
     manifest = pd.DataFrame(sorted(lines), columns=["subject", "images", "mean_face"])
@@ -120,8 +124,11 @@ def export_mean_faces(
     return [locations.join(out, name) for name in (MANIFEST, *manifest.mean_face)]
 
 
-def _mean_faces(size: int, extractor: Extractor, people: list[list[StoredFace]]) -> list[tuple[bytes, int]]:
-    return [_mean_face(size, extractor, faces) for faces in people]
+def _mean_faces(
+    size: int, staging: Staging, extractor: Extractor, people: list[list[StoredFace]]
+) -> list[tuple[Staged, int]]:
+    means = (_mean_face(size, extractor, faces) for faces in people)
+    return [(staging.put(picture), used) for picture, used in means]
 
 
 def _mean_face(size: int, extractor: Extractor, faces: list[StoredFace]) -> tuple[bytes, int]:

@@ -5,21 +5,28 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
-from dask.utils import format_bytes
 
 from dfr import locations
-from dfr.errors import DfrError
+from dfr.errors import DfrError, UsageError
 from dfr.jobs.histograms import Binning, Histograms
 from dfr.jobs.match_plan import Plan, Task
 from dfr.jobs.matching import gather_neighbours, sweep
+from dfr.jobs.pool import Execution
 from dfr.matching.blocks import Pairing
 from dfr.matching.reductions import Neighbours
+from dfr.status import Status
+from dfr.store.chunks import encode_chunk
 from dfr.store.lock import Lock, writer_lock
 from dfr.store.matches import CHECKPOINT, HISTOGRAMS, MATCHES, ResultWriter
 from dfr.store.output import claim
+from dfr.store.reading import Store
+from dfr.store.selection import Selection
+from dfr.store.staging import Staged, Staging, staging_in
+from dfr.words import size_text
 
 DENSE_BLOCK = 2048
 CHECKPOINT_SECONDS = 5.0
@@ -28,21 +35,63 @@ CHECKPOINT_SHARE = 0.005  # of the time, at most
 log = logging.getLogger("dfr")
 
 
-def run_match(
+def match_stores(
+    probes: Store,
+    chosen: Selection,
+    out: locations.Location,
+    top_k: int | None,
+    execution: Execution,
+    *,
+    gallery: tuple[Store, Selection] | None = None,
+    binning: Binning | None = None,
+    shared: bool = False,
+) -> None:
+    """Write each chosen probe's `top_k` neighbours, or without `top_k` the dense matrix.
+
+    Without a `gallery`, that is all pairs of the chosen images, whose scores a `binning` also counts.
+    """
+    if top_k is not None and top_k < 1:
+        raise UsageError(f"top_k must be at least 1, not {top_k}.")
+    theirs, against = gallery or (probes, chosen)
+    sides = {"Probes: ": chosen, "Gallery: ": against} if gallery else {"": chosen}
+    if said := " ".join(side + each.text for side, each in sides.items() if each.is_partial):
+        log.info("%s", said)
+    rows = _rows(probes, chosen)
+    plan = Plan.of(
+        probes, theirs, rows, _rows(theirs, against) if gallery else rows, None if top_k else DENSE_BLOCK
+    )
+    url = locations.absolute(out)
+    if any(url.startswith(f"{store.url}/") for store in (probes, theirs)):
+        raise DfrError(f"{url} lies inside a signature store. Choose another output.")
+    if binning and locations.parent(url) != (folder := locations.parent(probes.url)):
+        raise UsageError(
+            f"`dfr evaluate` finds histograms only beside the store. Choose an output in {folder}."
+        )
+    _write(plan, url, top_k, execution, shared, binning, said)
+
+
+def _rows(store: Store, selection: Selection) -> np.ndarray:
+    """The result of a whole store has a line for every row, erased ones too, so that rows index it."""
+    if not selection.is_satisfied:
+        where = selection.where
+        raise DfrError(
+            f"No row of {store.url} satisfies {where!r}." if where else f"{store.url} has no images."
+        )
+    if pending := np.count_nonzero(store.status[selection.rows] == Status.PENDING):
+        log.warning(f"{pending:,} images of {store.url} are not extracted yet, and match nothing.")
+    return selection.rows if selection.is_partial else np.arange(store.size)
+
+
+def _write(
     plan: Plan,
     url: str,
     top_k: int | None,
-    workers: int | None,
-    scheduler: str | None,
-    *,
-    shared: bool = False,
-    binning: Binning | None = None,
-    selection: str = "",
+    execution: Execution,
+    shared: bool,
+    binning: Binning | None,
+    selection: str,
 ) -> None:
-    """Write each probe's `top_k` neighbours, with histograms if `binning`, or else the dense matrix.
-
-    `selection` says which rows were chosen, and is kept among the result's attributes.
-    """
+    """`selection` says which rows were chosen, and is kept among the result's attributes."""
     _check_room(plan, url, top_k)
     with writer_lock(url) as lock:
         writer = _open(plan, url, lock, f"{plan.digest} {top_k or 'dense'}", shared)
@@ -61,9 +110,9 @@ def run_match(
         writer.declare(len(plan.probe_rows), len(plan.gallery_rows), top_k, plan.block)
         writer.commit(publish=False)
         if top_k:
-            _match_top_k(plan, writer, top_k, binning, workers, scheduler)
+            _match_top_k(plan, writer, top_k, binning, execution)
         else:
-            _match_dense(plan, writer, was_finished, workers, scheduler)
+            _match_dense(plan, writer, was_finished, execution)
         writer.write_all("probe", plan.probe_rows)
         writer.finish()
 
@@ -88,8 +137,7 @@ def _match_top_k(
     writer: ResultWriter,
     k: int,
     binning: Binning | None,
-    workers: int | None,
-    scheduler: str | None,
+    execution: Execution,
 ) -> None:
     saved, histograms = writer.load(CHECKPOINT), Histograms(binning) if binning else None
     if histograms and not histograms.restore(saved):
@@ -104,39 +152,47 @@ def _match_top_k(
             writer.save_checkpoint(done=done, score=found.score, row=found.row, **counts)
 
     tasks = (task for task in plan.tasks() if not done[task])
-    _follow(gather_neighbours(plan, tasks, found, workers, scheduler, histograms), done, checkpoint)
+    _follow(gather_neighbours(plan, tasks, found, execution, histograms), done, checkpoint)
     if histograms:
         writer.save(HISTOGRAMS, **histograms.saved())
     writer.write_all("score", found.score)
     writer.write_all("index", found.row)
 
 
-def _match_dense(
-    plan: Plan, writer: ResultWriter, was_finished: bool, workers: int | None, scheduler: str | None
-) -> None:
+def _match_dense(plan: Plan, writer: ResultWriter, was_finished: bool, execution: Execution) -> None:
     done = writer.load(CHECKPOINT).get("done", np.full([len(blocks) for blocks in plan.blocks], was_finished))
 
-    def chunks(task: Task) -> list[tuple[slice, ...]]:
-        mirrored = plan.pairing == Pairing.ONCE and task[0] != task[1]
-        return [plan.spans(task), plan.spans(task)[::-1]] if mirrored else [plan.spans(task)]
-
-    def finishing() -> Iterator[Task]:
-        for task, scores in sweep(
-            plan, (task for task in plan.tasks() if not done[task]), _dense_block, workers, scheduler
-        ):
-            for chunk, values in zip(chunks(task), (scores, scores.T), strict=False):
-                writer.write("score", chunk, values)
+    def finishing(staging: Staging) -> Iterator[Task]:
+        tasks, context = (
+            (task for task in plan.tasks() if not done[task]),
+            (plan, writer.documents["score"], staging),
+        )
+        for task, files in sweep(plan, tasks, _write_tile, execution, context=context):
+            writer.commit_chunks(staging, files)
             yield task
 
     for task in plan.tasks():
-        done[task] = done[task] and all(writer.is_intact("score", chunk) for chunk in chunks(task))
-    _follow(finishing(), done, lambda: writer.save_checkpoint(done=done))
+        done[task] = done[task] and all(writer.is_intact("score", chunk) for chunk in _chunks(plan, task))
+    with staging_in(writer.url) as staging:
+        _follow(finishing(staging), done, lambda: writer.save_checkpoint(done=done))
     writer.write_all("gallery", plan.gallery_rows)
 
 
-def _dense_block(plan: Plan, task: Task) -> np.ndarray:
+def _chunks(plan: Plan, task: Task) -> list[tuple[slice, ...]]:
+    mirrored = plan.pairing == Pairing.ONCE and task[0] != task[1]
+    return [plan.spans(task), plan.spans(task)[::-1]] if mirrored else [plan.spans(task)]
+
+
+def _write_tile(plan: Plan, document: dict[str, Any], staging: Staging, task: Task) -> dict[str, Staged]:
+    """A worker's part of a dense result. Returns the staged chunks, by their file in the result."""
     scores = plan.load(task).dense()
-    return np.fmax(scores, scores.T) if plan.pairing == Pairing.ONCE and task[0] == task[1] else scores
+    if plan.pairing == Pairing.ONCE and task[0] == task[1]:
+        scores = np.fmax(scores, scores.T)
+    encoded = (
+        encode_chunk("score", document, (down.start, across.start), values)
+        for (down, across), values in zip(_chunks(plan, task), (scores, scores.T), strict=False)
+    )
+    return {key: staging.put(data) for key, data in encoded}
 
 
 def _follow(finishing: Iterator[Task], done: np.ndarray, checkpoint: Callable[[], None]) -> None:
@@ -159,21 +215,20 @@ def _check_room(plan: Plan, url: str, top_k: int | None) -> None:
     probes, gallery = len(plan.probe_rows), len(plan.gallery_rows)
     if top_k:
         # The lists are held in memory, and twice more on their way to a checkpoint.
-        size, job, remedy = (
+        size, what, remedy = (
             3 * 8 * probes * top_k,
             f"The top {top_k:,} of {probes:,} faces",
             "a smaller --top-k",
         )
         if size > (memory := psutil.virtual_memory().total):
             raise DfrError(
-                f"{job} takes {format_bytes(size)} of memory, out of {format_bytes(memory)}. Use {remedy}."
+                f"{what} take {size_text(size)} of memory, out of {size_text(memory)}. Use {remedy}."
             )
     else:
-        size, job = 4 * probes * gallery, f"A dense matrix of {probes:,} × {gallery:,} scores"
-        remedy = f"--top-k 10, which takes {format_bytes(80 * probes)}"
-    free = locations.free_bytes(url)
-    if size > free and size > free + sum(file.stat().st_size for file in Path(url, "score").rglob("*")):
-        raise DfrError(
-            f"{job} takes {format_bytes(size)}, and the disk has {format_bytes(int(free))} free. "
-            f"Use {remedy}, or select fewer rows with --where."
+        size, what = 4 * probes * gallery, f"The {probes:,} × {gallery:,} scores of a dense matrix"
+        remedy = f"--top-k 10, which takes {size_text(80 * probes)}"
+    if size > locations.free_bytes(url):
+        written = sum(file.stat().st_size for file in Path(url, "score").rglob("*"))
+        locations.require_space(
+            url, size - written, what, f"Use {remedy}, or select fewer rows with --where."
         )

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from dfr.errors import DfrError
-from dfr.jobs.pool import Pool, open_pool
+from dfr.jobs.pool import Execution, Pool
 from dfr.matching.blocks import BlockPair, Pairing, spans, value_count
 from dfr.matching.scoring import Scoring
 from dfr.matching.tiles import Signatures, score_pairs, score_tile
@@ -111,10 +111,10 @@ class Plan:
         gallery = probes if self._is_diagonal(task) else read_signatures(self.gallery, rows[1])
         return BlockPair(self.scoring, probes, gallery, *rows, self.pairing, self.quantise)
 
-    def pool(self, workers: int | None, scheduler: str | None) -> AbstractContextManager[Pool]:
+    def pool(self, execution: Execution) -> AbstractContextManager[Pool]:
         seconds = self.pairs * value_count(self.scoring) * 1e-11
         needs = sorted({self.probes.url, self.gallery.url})
-        return open_pool(workers, scheduler, seconds=seconds / THREADS_SUFFICE, needs=needs)
+        return execution.pool(seconds=seconds / THREADS_SUFFICE, needs=needs)
 
     def _is_diagonal(self, task: Task) -> bool:
         return self.pairing == Pairing.ONCE and task[0] == task[1]

@@ -7,6 +7,7 @@ import numpy as np
 
 from dfr.jobs.histograms import Binning, Histograms, filled
 from dfr.jobs.match_plan import Plan, Task
+from dfr.jobs.pool import Execution
 from dfr.matching.blocks import Pairing
 from dfr.matching.reductions import Neighbours, Tally, count_scores, top_k
 from dfr.progress import progress
@@ -16,32 +17,12 @@ from dfr.store.reading import Store
 Result = TypeVar("Result")
 
 
-def nearest(
-    store: Any,
-    probe_rows: np.ndarray,
-    gallery_rows: np.ndarray,
-    k: int,
-    *,
-    workers: int | None = None,
-    scheduler: str | None = None,
-) -> Neighbours:
-    """Each probe's k best gallery faces in one store, as scores and store rows. None is its own neighbour."""
-    store = Store.of(store)
-    plan = Plan.of(store, store, probe_rows, gallery_rows)
-    found = Neighbours.empty(len(plan.probe_rows), k)
-    for _ in gather_neighbours(plan, plan.tasks(), found, workers, scheduler):
-        pass
-    return found
-
-
-def count_pairs(
-    store: Store, binning: Binning, *, workers: int | None = None, scheduler: str | None = None
-) -> Histograms:
+def count_pairs(store: Store, binning: Binning, execution: Execution) -> Histograms:
     """Count all pairs of different images, unless a match result beside the store has done so."""
     histograms = Histograms(binning)
     if not any(map(histograms.restore, histograms_beside(store))):
         plan = Plan.of(store, store, binning.rows, binning.rows)
-        for _, counts in sweep(plan, plan.tasks(), _count_block, workers, scheduler, context=(plan, binning)):
+        for _, counts in sweep(plan, plan.tasks(), _count_block, execution, context=(plan, binning)):
             histograms.add(*counts)
     return histograms
 
@@ -50,8 +31,7 @@ def gather_neighbours(
     plan: Plan,
     tasks: Iterable[Task],
     found: Neighbours,
-    workers: int | None,
-    scheduler: str | None,
+    execution: Execution,
     histograms: Histograms | None = None,
 ) -> Iterator[Task]:
     """Merge the tasks' neighbours into `found` and their scores into `histograms`, yielding each task."""
@@ -62,7 +42,7 @@ def gather_neighbours(
         return found.row.shape[1], (found.of(down).floor, theirs.floor)
 
     context = plan, histograms and histograms.binning
-    results = sweep(plan, tasks, _best_of_block, workers, scheduler, context=context, request=request)
+    results = sweep(plan, tasks, _best_of_block, execution, context=context, request=request)
     for task, (sides, counts) in results:
         for span, neighbours in zip(plan.spans(task), sides, strict=True):
             if len(neighbours.row):
@@ -76,8 +56,7 @@ def sweep(
     plan: Plan,
     tasks: Iterable[Task],
     function: Callable[..., Result],
-    workers: int | None,
-    scheduler: str | None,
+    execution: Execution,
     *,
     context: tuple | None = None,
     request: Callable[[Task], tuple] = lambda task: (),
@@ -86,7 +65,7 @@ def sweep(
     tasks, shared = list(tasks), context or (plan,)
     total = sum(map(plan.pairs_in, plan.tasks()))
     done = total - sum(map(plan.pairs_in, tasks))
-    with plan.pool(workers, scheduler) as pool, progress(total, "matching", "pair", done) as bar:
+    with plan.pool(execution) as pool, progress(total, "matching", "pair", done) as bar:
         calls = ((task, *request(task)) for task in tasks)
         for call, result in pool.map(_call, calls, setup=lambda: (function, shared)):
             yield call[0], result

@@ -1,4 +1,4 @@
-"""Where a job's tasks run. Results come back to the driver, which alone writes."""
+"""Where a job's tasks run: on threads, on processes or on a Dask cluster."""
 
 import queue
 import sys
@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from itertools import islice
 from math import ceil
 from typing import Any, TypeVar
@@ -26,32 +26,71 @@ SMALL_JOB_SECONDS = 4.0
 _SECONDS_PER_PROCESS = 0.05  # of a small job
 _TASKS_PER_THREAD = 4
 _LARGEST_TASK = 100  # items; even large photos then keep Ctrl-C waiting only for seconds
-_processes_allowed = False
-_wanted_later: list[str] = []
 
 
-def allow_processes() -> None:
-    """Called by the command line. Worker processes would re-run a script that lacks a `__main__` guard."""
-    global _processes_allowed
-    _processes_allowed = True
+@dataclass(frozen=True)
+class Execution:
+    """What the user asked for. Only the command line may start `processes`.
+
+    In a script that lacks a `__main__` guard, each new process would run the script again.
+    """
+
+    workers: int | None = None
+    scheduler: str | None = None
+    processes: bool = False
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.scheduler:
+            raise UsageError("Give a number of workers or a scheduler, not both.")
+        if self.workers is not None and self.workers < 1:
+            raise UsageError(f"The number of workers must be at least 1, not {self.workers}.")
+
+    @classmethod
+    def of(cls, workers: "int | Execution | None", scheduler: str | None) -> "Execution":
+        """From a verb's arguments. The command line passes its own execution as `workers`."""
+        return workers if isinstance(workers, Execution) else cls(workers, scheduler)
+
+    @property
+    def has_cluster(self) -> bool:
+        return bool(self.scheduler or (not self.workers and _callers_client()))
+
+    def preload(self, *modules: str) -> None:
+        """Begin to import `modules` for local worker processes, if this job could have any."""
+        if self.processes and not self.scheduler:
+            worker.process_context(*modules)
+
+    @contextmanager
+    def pool(
+        self, *, seconds: float = float("inf"), needs: Sequence[str] = (), isolate: bool = False
+    ) -> Iterator["Pool"]:
+        """Choose where to run a job of about `seconds` on one core, whose workers must see `needs`.
+
+        In order: the scheduler; the caller's Dask client, unless `workers` is given; a local cluster for
+        a long job of the command line; threads. With `isolate`, the command line never uses threads,
+        since a task may crash its process.
+        """
+        small = seconds < SMALL_JOB_SECONDS and not (isolate and (self.workers or 1) > 1)
+        if self.has_cluster or (self.processes and not small):
+            from dfr.jobs import cluster
+
+            client = None if self.workers else _callers_client()
+            with cluster.connect(self.scheduler, client, self.workers or cores(), needs) as pool:
+                yield pool
+        elif self.processes and isolate:
+            useful = ceil(seconds / _SECONDS_PER_PROCESS)
+            yield _Processes(self.workers or (min(cores(), useful) if useful > 1 else 1))
+        else:
+            yield _Threads(self.workers or cores())
 
 
-def prepare_workers(*modules: str) -> None:
-    """Begin to import `modules` for local worker processes, if this job could have any."""
-    if _processes_allowed:
-        worker.process_context(*modules)
-
-
-def import_while_waiting(*modules: str) -> None:
-    """The command line imports these the next time that it waits for its workers."""
-    if _processes_allowed:
-        _wanted_later.extend(modules)
+UNSPECIFIED = Execution()
 
 
 class Pool(ABC):
     """`size` is how many tasks run at once."""
 
     size: int
+    is_cluster = False
 
     def map(
         self,
@@ -61,10 +100,12 @@ class Pool(ABC):
         setup: Callable[[], Any] = worker.nothing,
         on_crash: Callable[[Task], None] | None = None,
         in_flight: int | None = None,
+        in_order: bool = False,
     ) -> Iterator[tuple[Task, Result]]:
         """Yield `(task, function(setup(), task))` as tasks finish. `setup` runs once per worker thread.
 
-        Only a few tasks per thread are drawn from `tasks` at a time, or `in_flight` in all.
+        Only a few tasks per thread are drawn from `tasks` at a time, or `in_flight` in all. With
+        `in_order`, results come in the order of their tasks, and no more than that many wait.
         `on_crash` gets the tasks that were running or waiting on a worker that kept dying.
         """
         waiting = iter(tasks)
@@ -77,11 +118,10 @@ class Pool(ABC):
                     for task in islice(waiting, max(room, 0)):
                         future = submit(task)
                         running[future] = task
-                        future.add_done_callback(finished.put)
+                        if not in_order or len(running) == 1:
+                            future.add_done_callback(finished.put)
                     if not running:
                         return
-                    while _wanted_later:
-                        import_module(_wanted_later.pop())
                     try:
                         # Waking up lets Ctrl-C through on Windows, and feeds workers that have joined.
                         future = finished.get(timeout=1)
@@ -89,6 +129,8 @@ class Pool(ABC):
                         self._check_stall()
                         continue
                     task = running.pop(future)
+                    if in_order and running:
+                        next(iter(running)).add_done_callback(finished.put)
                     try:
                         result = future.result()
                     except self._crashes as error:
@@ -157,46 +199,9 @@ class _Processes(Pool):
             executor.shutdown(cancel_futures=True)
 
 
-@contextmanager
-def open_pool(
-    workers: int | None = None,
-    scheduler: str | None = None,
-    *,
-    seconds: float = float("inf"),
-    needs: Sequence[str] = (),
-    isolate: bool = False,
-) -> Iterator[Pool]:
-    """Choose where to run a job of about `seconds` on one core, whose workers must see `needs`.
-
-    In order: the scheduler; the caller's Dask client, unless `workers` is given; a local cluster for
-    a long job of the command line; threads. With `isolate`, the command line never uses threads,
-    since a task may crash its process.
-    """
-    check_options(workers, scheduler)
-    small = seconds < SMALL_JOB_SECONDS and not (isolate and (workers or 1) > 1)
-    client = None if workers else _callers_client()
-    if scheduler or client or (_processes_allowed and not small):
-        from dfr.jobs import cluster
-
-        with cluster.connect(scheduler, client, workers or cores(), needs) as pool:
-            yield pool
-    elif _processes_allowed and isolate:
-        useful = ceil(seconds / _SECONDS_PER_PROCESS)
-        yield _Processes(workers or (min(cores(), useful) if useful > 1 else 1))
-    else:
-        yield _Threads(workers or cores())
-
-
 def task_size(items: int, pool: Pool, most: int) -> int:
     """As many items as repay a task's cost, up to `most`, while every worker still gets several tasks."""
     return max(1, min(most, _LARGEST_TASK, items // (_TASKS_PER_THREAD * pool.size)))
-
-
-def check_options(workers: int | None, scheduler: str | None) -> None:
-    if workers is not None and scheduler:
-        raise UsageError("Give a number of workers or a scheduler, not both.")
-    if workers is not None and workers < 1:
-        raise UsageError(f"The number of workers must be at least 1, not {workers}.")
 
 
 def cores() -> int:

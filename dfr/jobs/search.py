@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dfr.jobs.match_plan import block_faces, read_signatures
-from dfr.jobs.pool import cores, open_pool
+from dfr.jobs.pool import Execution, cores
 from dfr.jobs.strangers import conditions_of, people_of
 from dfr.matching import single_pass
 from dfr.matching.blocks import BlockPair, spans
@@ -55,7 +55,7 @@ def score_store(store: Store, rows: np.ndarray, faces: Signatures) -> np.ndarray
 
     scores = np.empty((len(faces), len(rows)), np.float32)
     blocks = spans(len(rows), max(block_faces(store.scoring) // 2, 1))
-    with open_pool(min(cores(), MOST_THREADS), seconds=0) as pool, progress(len(rows), "searching") as bar:
+    with Execution(min(cores(), MOST_THREADS)).pool() as pool, progress(len(rows), "searching") as bar:
         for span, found in pool.map(score, blocks):
             scores[:, span] = found
             bar.update(found.shape[1])

@@ -3,7 +3,7 @@
 A pair with a faceless image, or with no patch visible in both faces, scores NaN.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,17 +42,6 @@ class Signatures:
             for name in faces[0].signature
         }
         return cls(parts, np.array([face.yaw for face in faces], dtype=np.float32))
-
-    @classmethod
-    def of_rows(cls, scoring: Scoring, rows: Mapping[Any, Any]) -> "Signatures":
-        """Load rows of a store, such as `dataset.isel(image=[3, 7])`."""
-        parts = {
-            part.name: Patches(
-                np.asarray(rows[f"signature_{part.name}"]), np.asarray(rows[f"signature_{part.name}_weight"])
-            )
-            for part in scoring.parts
-        }
-        return cls(parts, np.asarray(rows["yaw"]))
 
 
 class PatchScores(NamedTuple):

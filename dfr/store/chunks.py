@@ -4,6 +4,8 @@ Zarr spends milliseconds on a chunk while holding the GIL, most when rows are pi
 on a disk, with the codecs that dfr writes, go straight through those codecs. Zarr handles any others.
 """
 
+from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -20,25 +22,60 @@ _CHECKSUM_BYTES = 4
 
 
 def open_array(url: str, name: str, document: dict[str, Any]) -> "DiskArray | ZarrArray":
+    return (DiskArray if is_plain(document) and not locations.is_remote(url) else ZarrArray)(
+        url, name, document
+    )
+
+
+def is_plain(document: dict[str, Any]) -> bool:
+    """Whether an array of a signature store is laid out and encoded as dfr does it."""
     step = document["chunk_grid"]["configuration"]["chunk_shape"][0]
     own = schema.array_document({}, [step, *document["shape"][1:]], str(document["data_type"]), {})
-    plain = all(document[key] == own[key] for key in _LAYOUT) and not locations.is_remote(url)
-    return (DiskArray if plain else ZarrArray)(url, name, document)
+    return all(document[key] == own[key] for key in _LAYOUT)
+
+
+def encode_chunk(
+    name: str,
+    document: dict[str, Any],
+    starts: tuple[int, ...],
+    values: np.ndarray,
+    at: np.ndarray | None = None,
+) -> tuple[str, bytes]:
+    """The file of the chunk that begins at `starts`, with dfr's codecs, and its content.
+
+    `values` fill the chunk from its corner, or its rows `at`. The rest is blank.
+    """
+    shape = document["chunk_grid"]["configuration"]["chunk_shape"]
+    whole = _blank(document, shape)
+    whole[tuple(map(slice, values.shape)) if at is None else at] = values
+    raw = VLenUTF8().encode(whole) if whole.dtype == object else whole
+    packed = Zstd(**document["codecs"][1]["configuration"]).encode(raw)
+    place = [start // size for start, size in zip_longest(starts, shape, fillvalue=0)]
+    return "/".join([name, "c", *map(str, place)]), packed + _checksum(packed)
+
+
+def _dtype_of(document: dict[str, Any]) -> np.dtype:
+    is_text = document["data_type"] == schema.TEXT
+    return np.dtype(object) if is_text else np.dtype(document["data_type"]).newbyteorder("<")
+
+
+def _blank(document: dict[str, Any], shape: Sequence[int]) -> np.ndarray:
+    values = np.empty(shape, _dtype_of(document))
+    values.fill(values.dtype.type(document["fill_value"]))
+    return values
 
 
 class DiskArray:
     def __init__(self, url: str, name: str, document: dict[str, Any]) -> None:
-        self._url, self._name, self._fill = url, name, document["fill_value"]
+        self._url, self._name, self._document = url, name, document
         self._length, *self._tail = document["shape"]
         self._step = document["chunk_grid"]["configuration"]["chunk_shape"][0]
         self._is_text = document["data_type"] == schema.TEXT
-        self._dtype = np.dtype(object) if self._is_text else np.dtype(document["data_type"]).newbyteorder("<")
+        self._dtype = _dtype_of(document)
         self._zstd = Zstd(**document["codecs"][1]["configuration"])
 
     def blank(self, rows: int) -> np.ndarray:
-        values = np.empty((rows, *self._tail), self._dtype)
-        values.fill(self._dtype.type(self._fill))
-        return values
+        return _blank(self._document, (rows, *self._tail))
 
     def read(self, rows: slice | np.ndarray) -> np.ndarray:
         if isinstance(rows, slice):
@@ -60,11 +97,8 @@ class DiskArray:
 
     def write(self, chunk: slice, values: np.ndarray) -> None:
         """Replace the chunk that begins where the slice does. What `values` leaves out becomes blank."""
-        whole = self.blank(self._step)
-        whole[: len(values)] = values
-        packed = self._zstd.encode(VLenUTF8().encode(whole) if self._is_text else whole)
-        location = f"{self._url}/{self._key(chunk.start // self._step)}"
-        locations.write_bytes(location, packed + _checksum(packed), private=False)
+        key, data = encode_chunk(self._name, self._document, (chunk.start,), values)
+        locations.write_bytes(f"{self._url}/{key}", data, private=False)
 
     def _key(self, chunk: int) -> str:
         return f"{self._name}/c/{chunk}" + "/0" * len(self._tail)

@@ -1,6 +1,6 @@
 """Finding missing and corrupt chunks, and clearing the way for extraction to fill them again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -24,9 +24,17 @@ class Damage(NamedTuple):
     rows: slice | None
 
 
-def find_damage(store: Store) -> list[Damage]:
-    """Read every chunk that should exist. The store must have been opened to salvage."""
+Check = Callable[[list[Damage]], list[Damage]]
 
+
+def find_damage(store: Store, check: Check | None = None) -> list[Damage]:
+    """Read every chunk that should exist, or have `check` do it. The store must be opened to salvage."""
+    places = list(_places(store))
+    found = check(places) if check else damaged_among(store, places)
+    return [Damage("status", chunk) for chunk in store.lost_status] + found
+
+
+def damaged_among(store: Store, places: list[Damage]) -> list[Damage]:
     def is_damaged(place: Damage) -> bool:
         try:
             if place.rows is not None:
@@ -39,10 +47,8 @@ def find_damage(store: Store) -> list[Damage]:
             return True
         return False
 
-    places = list(_places(store))
     with ThreadPoolExecutor(_READERS if locations.is_remote(store.url) else 2) as readers:
-        found = [place for place, bad in zip(places, readers.map(is_damaged, places), strict=True) if bad]
-    return [Damage("status", chunk) for chunk in store.lost_status] + found
+        return [place for place, bad in zip(places, readers.map(is_damaged, places), strict=True) if bad]
 
 
 def _places(store: Store) -> Iterator[Damage]:
@@ -51,15 +57,15 @@ def _places(store: Store) -> Iterator[Damage]:
         yield from (Damage(name, chunk) for chunk in store.chunks(name))
 
 
-def repair(writer: Writer) -> list[Damage]:
+def repair(writer: Writer, check: Check | None = None) -> list[Damage]:
     """Make the rows of damaged chunks pending, and blank damaged labels for the source to refill.
 
     A row that lost its path is left vacant: not erased, with an empty path.
     """
-    damage = find_damage(writer)
+    damage = find_damage(writer, check)
     if not damage:
         return damage
-    writer.attrs.pop("finished_shards", None)
+    writer.attrs.pop("listed_shards", None)
     writer.commit()
     for name, chunk in sorted(damage, key=lambda place: place.variable == "status"):
         if chunk is None:

@@ -4,12 +4,15 @@ import hashlib
 import re
 import secrets
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
-from dfr.store.reading import Store
-from dfr.store.writing import Writer
+if TYPE_CHECKING:  # workers ask what is forgotten, and start sooner without these
+    import pandas as pd
+
+    from dfr.store.reading import Store
+    from dfr.store.writing import Writer
 
 FORMER_SUBJECT = "subject_before"  # in a curated manifest
 
@@ -17,7 +20,7 @@ FORMER_SUBJECT = "subject_before"  # in a curated manifest
 class Forgotten:
     """Digests of values by kind: "subject", "path", a path's "ending", "content" and "condition"."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: "Store") -> None:
         recorded = store.attrs.get("forgotten") or {}
         self._salt = recorded.get("salt") or secrets.token_hex(16)
         self._digests = set(recorded.get("digests", ()))
@@ -30,7 +33,7 @@ class Forgotten:
             return np.zeros(len(values), bool)
         return np.array([self._digest(kind, value) in self._digests for value in values], bool)
 
-    def without_former_names(self, table: pd.DataFrame) -> pd.DataFrame:
+    def without_former_names(self, table: "pd.DataFrame") -> "pd.DataFrame":
         """A source's labels, but for forgotten people's names on photos that have been relabelled since."""
         if FORMER_SUBJECT not in table:
             return table
@@ -40,7 +43,7 @@ class Forgotten:
     def add(self, kind: str, values: Iterable[str]) -> None:
         self._digests.update(self._digest(kind, value) for value in values if value)
 
-    def save(self, writer: Writer) -> None:
+    def save(self, writer: "Writer") -> None:
         writer.set_attrs(forgotten={"salt": self._salt, "digests": sorted(self._digests)})
 
     def _digest(self, kind: str, value: str) -> str:
@@ -49,13 +52,13 @@ class Forgotten:
         ).hexdigest()
 
 
-def naming(texts: pd.Series, people: Iterable[str]) -> np.ndarray:
+def naming(texts: "pd.Series", people: Iterable[str]) -> np.ndarray:
     """Which texts hold one of these names as a whole word, in any letter case."""
     names = "|".join(map(re.escape, people))
     if not names:
         return np.zeros(len(texts), bool)
     word = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])", re.IGNORECASE)
-    codes, distinct = pd.factorize(texts)
+    codes, distinct = texts.factorize()
     return np.array([bool(word.search(text)) for text in distinct], bool)[codes]
 
 

@@ -33,6 +33,7 @@ from dfr.store.output import (
     zarr_store,
 )
 from dfr.store.reading import Store
+from dfr.store.staging import Staged, Staging, discard_staging
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -219,6 +220,12 @@ class ResultWriter(Result):
         self._lock.check()
         write_whole_chunk(self._array(name), chunk, values)
 
+    def commit_chunks(self, staging: Staging, files: dict[str, Staged]) -> None:
+        """Put in place the chunks that a worker wrote."""
+        self._lock.check()
+        for key, staged in files.items():
+            staging.commit(staged, locations.join(self.url, key))
+
     def write_all(self, name: str, values: np.ndarray) -> None:
         for chunk in self.chunks(name):
             self.write(name, chunk, values[chunk])
@@ -245,6 +252,7 @@ class ResultWriter(Result):
         self.tidy()
 
     def tidy(self) -> None:
+        discard_staging(self.url)
         for file in locations.files_under(self.url):
             if file == CHECKPOINT or file.endswith(locations.PARTIAL):
                 locations.remove(locations.join(self.url, file))

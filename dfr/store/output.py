@@ -10,6 +10,7 @@ from dfr import locations
 from dfr.datasets.folders import is_clutter
 from dfr.errors import DfrError
 from dfr.store import lock
+from dfr.store.schema import RUN_STORE, SIGNATURES
 
 if TYPE_CHECKING:  # Zarr is slow to import, and a store on a disk does without it
     import zarr
@@ -17,6 +18,7 @@ if TYPE_CHECKING:  # Zarr is slow to import, and a store on a disk does without 
 
 DOCUMENT = "zarr.json"
 KIND = "dfr_kind"
+SEVERAL_RUNS = ".dfr.runs"
 DERIVED = ".dfr.derived"  # ends the name of the list of what was made from a store
 GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
 
@@ -80,8 +82,17 @@ def kind_of(url: str) -> str | None:
 
 def contents(url: str) -> list[str]:
     """What a folder holds, apart from clutter, dfr's hidden files and what a killed writer leaves."""
-    leftovers = (locations.PARTIAL, lock.SUFFIX, DERIVED)
+    leftovers = (locations.PARTIAL, lock.SUFFIX, DERIVED, SEVERAL_RUNS)
     return [name for name in locations.children(url) if not (is_clutter(name) or name.endswith(leftovers))]
+
+
+def runs_in(folder: str) -> list[str]:
+    """The runs in a folder that holds one for each of several pipelines; none in any other."""
+    # Anyone may keep runs side by side, so dfr marks the folder in which it puts them.
+    if not locations.exists(locations.join(folder, SEVERAL_RUNS)):
+        return []
+    inside = (locations.join(folder, name) for name in contents(folder))
+    return [run for run in inside if kind_of(locations.join(run, RUN_STORE)) == SIGNATURES]
 
 
 def claim(url: str, kind: str, *, shared: bool = False) -> bool:

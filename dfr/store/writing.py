@@ -23,6 +23,7 @@ from dfr.store.lock import Lock
 from dfr.store.output import DOCUMENT, GROUP, KIND, DamagedStoreError, root_document, write_root
 from dfr.store.reading import Store
 from dfr.store.schema import Role, Variable
+from dfr.store.staging import discard_staging
 
 _OWN_FILE = re.compile(rf"(?P<name>.+?)/(c/(?P<chunk>\d+)(/0)*|{re.escape(DOCUMENT)})")
 
@@ -60,6 +61,7 @@ class Writer(Store):
         self._lock = lock
         super().__init__(url, salvage=True)
         self._needs_tidying = not self.attrs["state"]
+        discard_staging(self.url)
         if self._corrections:
             self._save_corrections()
         if self.attrs["revision"] % 2:
@@ -80,9 +82,9 @@ class Writer(Store):
         self.set_attrs(sources=sources, source=sources[0]["url"], layout=sources[0]["layout"])
 
     def set_method(self, scoring: Scoring, fingerprint: str, pipeline: Mapping[str, Any]) -> None:
-        """Record the pipeline. With a new fingerprint, every row becomes pending."""
+        """Record the pipeline. With a new fingerprint, every row that has a signature becomes pending."""
         if fingerprint != self.attrs["fingerprint"]:
-            self.withdraw(np.flatnonzero(self.status != Status.ERASED))
+            self.withdraw(np.flatnonzero(self.status == Status.OK))
             self.documents = {
                 name: array for name, array in self.documents.items() if not name.startswith("signature_")
             }
@@ -117,7 +119,7 @@ class Writer(Store):
         rows = np.arange(self.size, self.size + count)
         if not len(rows):
             return rows
-        self._begin()
+        self.begin()
         # Until their labels are written, the new rows hold nothing, as erased ones do.
         self.status = np.concatenate([self.status, np.full(len(rows), Status.ERASED, np.uint8)])
         for name in self.variables:
@@ -133,7 +135,7 @@ class Writer(Store):
     def add_labels(self, columns: Collection[tuple[Variable, np.ndarray]]) -> None:
         if not columns:
             return
-        self._begin()
+        self.begin()
         for variable, values in columns:
             self._declare(variable)
             for chunk in self.chunks(variable.name):
@@ -159,11 +161,13 @@ class Writer(Store):
         self.write_chunk(name, slice(0, len(values)), values)
         self.commit()
 
-    def write_rows(self, rows: np.ndarray, values: Mapping[str, Any]) -> None:
-        """Finish rows. Outcome and face variables that `values` lacks become blank."""
+    def write_rows(
+        self, rows: np.ndarray, values: Mapping[str, Any], *, others_are_written: bool = False
+    ) -> None:
+        """Finish rows. What `values` lacks of the outcome and face becomes blank, unless it is written."""
         self.withdraw(rows)
         for name in self.variables:
-            if self.role(name) is not Role.LABEL:
+            if self.role(name) is not Role.LABEL and (name in values or not others_are_written):
                 self.put(name, rows, values[name] if name in values else self.blank(name, len(rows)))
         self.put("status", rows, values["status"])
 
@@ -181,8 +185,7 @@ class Writer(Store):
                 self.status[chunk] = merged
 
     def write_chunk(self, name: str, chunk: slice, values: np.ndarray) -> None:
-        self._begin()
-        self._lock.check()
+        self.begin()
         self._array(name).write(chunk, values)
 
     def finish(self) -> None:
@@ -221,7 +224,9 @@ class Writer(Store):
             location = locations.join(self.url, f"{name}/{DOCUMENT}")
             locations.write_bytes(location, json.dumps(document, sort_keys=True).encode(), private=False)
 
-    def _begin(self) -> None:
+    def begin(self) -> None:
+        """Before any file of the store changes."""
+        self._lock.check()
         if self.attrs["state"]:
             self.commit()
 

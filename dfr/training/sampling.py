@@ -7,7 +7,7 @@ import pandas as pd
 
 from dfr.datasets.hints import BOX, LANDMARKS, parse_hints
 from dfr.datasets.photos import read_photo
-from dfr.datasets.shards import read_shard
+from dfr.datasets.shards import list_shard
 from dfr.datasets.sources import Source, typed_labels
 from dfr.datasets.where import select
 from dfr.faces.crops import Region
@@ -34,7 +34,7 @@ def list_images(
     for shard in rng.permutation(len(source.shards)):
         if listed >= _LISTED_PER_SAMPLED * size:
             break
-        members = [each._replace(data=None) for each in read_shard(source.root, source.shards[shard])]
+        members, _ = list_shard(source.root, source.shards[shard])
         if members := [member for member in members if not member.error]:
             table = typed_labels(pd.DataFrame([member.labels for member in members]).fillna(""))
             table[["tar_offset", "tar_size"]] = [(member.offset, member.size) for member in members]

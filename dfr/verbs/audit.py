@@ -5,10 +5,12 @@ from typing import Any
 from dfr import locations
 from dfr.curation.audit import Audit
 from dfr.curation.folder import claim_folder, save_audit
+from dfr.jobs.match import match_stores
+from dfr.jobs.pool import Execution
 from dfr.store.lock import writer_lock
 from dfr.store.matches import RUN_MATCHES, Result
 from dfr.store.reading import Store
-from dfr.verbs.match import write_matches
+from dfr.store.selection import Selection
 
 NEIGHBOURS = 20
 
@@ -19,7 +21,7 @@ def audit(
     out: locations.Location,
     where: str | None = None,
     limit: int | None = None,
-    workers: int | None = None,
+    workers: int | Execution | None = None,
     scheduler: str | None = None,
     shared: bool = False,
 ) -> Audit:
@@ -28,18 +30,9 @@ def audit(
     Edit `decisions.csv` in `out`, and give it to `dfr.export("manifest", ...)`. Neither the store nor
     the photos change. Calling it again resumes, and keeps your edits.
     """
-    opened, url = Store.of(store), locations.absolute(out)
+    opened, url, execution = Store.of(store), locations.absolute(out), Execution.of(workers, scheduler)
     with writer_lock(url):
         claim_folder(url, opened, shared=shared)
         result = locations.join(url, RUN_MATCHES)
-        write_matches(
-            opened,
-            out=result,
-            top_k=NEIGHBOURS,
-            where=where,
-            limit=limit,
-            workers=workers,
-            scheduler=scheduler,
-            shared=shared,
-        )
+        match_stores(opened, Selection.of(opened, where, limit), result, NEIGHBOURS, execution, shared=shared)
         return save_audit(url, opened, Result(result))

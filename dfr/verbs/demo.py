@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from dfr import locations
 from dfr.datasets.synthetic import render_people
 from dfr.errors import UsageError
+from dfr.jobs.extract.plan import Choices
+from dfr.jobs.pool import Execution
 from dfr.store.output import claim_empty_folder, contents
 from dfr.verbs.run import run_in
 
@@ -14,7 +16,18 @@ if TYPE_CHECKING:
     from dfr.evaluation.result import Evaluation
 
 
-def demo(out: locations.Location = "dfr-demo", *, people: int = 12, **options: Any) -> "Evaluation":
+def demo(
+    out: locations.Location = "dfr-demo",
+    *,
+    people: int = 12,
+    pipeline: Any = None,
+    model: locations.Location | None = None,
+    protocol: locations.Location | None = None,
+    top_k: int = 10,
+    workers: int | Execution | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> "Evaluation":
     """Render people who do not exist into `out/photos`, and call `dfr.run` on those files."""
     folder = locations.absolute(out)
     if locations.is_remote(folder):
@@ -26,4 +39,8 @@ def demo(out: locations.Location = "dfr-demo", *, people: int = 12, **options: A
     if len(rendered) != people or not (photos / "manifest.csv").exists():
         logging.getLogger("dfr").info("Rendering %s people who do not exist, into %s", people, photos)
         render_people(photos, people=people)
-    return run_in(folder, photos / "manifest.csv", prune=True, upgrade=True, **options)
+    choices = Choices.of({"prune": True, "upgrade": True, **options})
+    execution = Execution.of(workers, scheduler)
+    return run_in({folder: (pipeline, model)}, photos / "manifest.csv", choices, execution, protocol, top_k)[
+        0
+    ]

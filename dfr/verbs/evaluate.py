@@ -17,6 +17,7 @@ from dfr.evaluation.protocols import evaluate_runs
 from dfr.evaluation.request import Request, check_protocol, run_folder
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
+from dfr.jobs.pool import Execution
 from dfr.plot.report import render_report
 from dfr.store.derived import deriving
 from dfr.store.reading import Store
@@ -33,7 +34,7 @@ def evaluate(
     where: str | None = None,
     limit: int | None = None,
     fresh: bool = False,
-    workers: int | None = None,
+    workers: int | Execution | None = None,
     scheduler: str | None = None,
     **options: Any,
 ) -> Any:
@@ -61,7 +62,7 @@ def evaluate(
     stores: Sequence[Any] | Mapping[str, Any] = store if several else [store]
     runs, table = line_up(stores)
     request = Request.of(runs, protocol, where, limit, options, fresh=fresh)
-    results = evaluate_runs(request, runs, table, fusion, workers=workers, scheduler=scheduler)
+    results = evaluate_runs(request, runs, table, fusion, Execution.of(workers, scheduler))
     if several:
         comparison = Comparison(results)
         if folder:

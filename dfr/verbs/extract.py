@@ -1,16 +1,13 @@
 """`dfr.extract`."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from dfr import locations
-from dfr.errors import UsageError
-from dfr.jobs.extraction import extract_store
-from dfr.jobs.planning import Choices
-from dfr.jobs.pool import check_options
+from dfr.jobs.extract.job import Target, extract_stores
+from dfr.jobs.extract.plan import Choices
+from dfr.jobs.pool import Execution
 from dfr.locations import Location
-from dfr.store.reading import Store, find_store
+from dfr.store.reading import Store
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -22,6 +19,8 @@ def extract(
     *,
     pipeline: Any = None,
     model: Location | None = None,
+    workers: int | Execution | None = None,
+    scheduler: str | None = None,
     **options: Any,
 ) -> "xr.Dataset":
     """Write a signature store with a row for every image of one or more sources, and open it.
@@ -39,23 +38,5 @@ def extract(
     - `restore_forgotten`: let in again what `forget` erased
     - `shared`: let other users read a new store
     """
-    return Store(update_store(source, out, pipeline=pipeline, model=model, **options)).dataset()
-
-
-def update_store(
-    source: Location | Sequence[Location],
-    out: Location,
-    *,
-    pipeline: Any = None,
-    model: Any = None,
-    **options: Any,
-) -> str:
-    """`extract` for callers that need no Dataset. Returns the store's location."""
-    if unknown := options.keys() - set(Choices._fields):
-        raise UsageError(f"There is no option {unknown.pop()!r}. Choose from {', '.join(Choices._fields)}.")
-    choices = Choices(**options)
-    check_options(choices.workers, choices.scheduler)
-    sources = [source] if isinstance(source, str | os.PathLike) else list(source)
-    url = find_store(out)
-    extract_store(list(dict.fromkeys(map(locations.absolute_source, sources))), url, pipeline, model, choices)
-    return url
+    target, execution = Target(out, pipeline, model), Execution.of(workers, scheduler)
+    return Store(*extract_stores(source, [target], Choices.of(options), execution)).dataset()

@@ -13,7 +13,7 @@ from dfr import locations
 from dfr.datasets.photos import locate, shard_of
 from dfr.datasets.sources import Source, read_source
 from dfr.errors import DfrError, UsageError
-from dfr.jobs.pool import Pool, check_options, open_pool
+from dfr.jobs.pool import Execution, Pool
 from dfr.matching.collection import Collection
 from dfr.matching.scoring import Scoring
 from dfr.matching.tiles import Signatures, score_tile
@@ -83,7 +83,7 @@ def fit(
     pattern: str | None = None,
     where: str | None = None,
     limit: int | None = None,
-    workers: int | None = None,
+    workers: int | Execution | None = None,
     scheduler: str | None = None,
 ) -> Fitted:
     """Refit a pipeline's learned stages and its threshold on a source, into the new folder `out`.
@@ -91,7 +91,7 @@ def fit(
     At most `sample` images are read, however many there are. The threshold comes from people who are left
     out of the fit. `meshes` is a folder of registered meshes from which to retrain the shape models first.
     """
-    check_options(workers, scheduler)
+    execution = Execution.of(workers, scheduler)
     if sample < 1 or seed < 0:
         raise UsageError(f"The sample must be at least 1 and the seed at least 0, not {sample} and {seed}.")
     if meshes is not None and threshold_only:
@@ -121,7 +121,7 @@ def fit(
         )
     first = images.iloc[0]
     shared = [locate(listed.root, shard_of(first.path) if first.tar_offset else first.path)]
-    with open_pool(workers, scheduler, seconds=len(images) * _SECONDS_PER_IMAGE, needs=shared) as pool:
+    with execution.pool(seconds=len(images) * _SECONDS_PER_IMAGE, needs=shared) as pool:
         examples, images = _examples(loaded, listed, images, pool)
         left_out = needs.leave_out(examples.people, seed)
         if stages:

@@ -25,7 +25,7 @@ from dfr.status import Status
 from dfr.store import matches
 from dfr.store.derived import Output
 from dfr.store.lock import Lock, writer_lock
-from dfr.store.output import DamagedStoreError
+from dfr.store.output import DamagedStoreError, runs_in
 from dfr.store.reading import Store
 from dfr.store.writing import Writer
 from dfr.verbs.evaluate import refresh_reports
@@ -109,7 +109,8 @@ def forget(
     paths = [photos.escape(name) for name in _listed(path)]
     if not (subjects or paths or where) or "" in (*subjects, *paths):
         raise UsageError("Say what to forget: a subject, an image's path, or a condition.")
-    url, named = Store(store, salvage=True).url, list(map(locations.absolute, _listed(also)))
+    first_run, *_ = runs_in(locations.absolute(store)) or [os.fspath(store)]
+    url, named = Store(first_run, salvage=True).url, list(map(locations.absolute, _listed(also)))
     with ExitStack() as held:
         locks = {url: held.enter_context(writer_lock(url))}
         reached = find_outputs(Store(url, salvage=True), named)

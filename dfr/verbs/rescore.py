@@ -13,7 +13,7 @@ from dfr.geometry.camera import Camera, pose_of
 from dfr.geometry.profile_net import window_of
 from dfr.geometry.shape_model import Fit
 from dfr.jobs.match_plan import block_faces, read_signatures
-from dfr.jobs.pool import open_pool, task_size
+from dfr.jobs.pool import Execution, task_size
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
 from dfr.matching.blocks import spans
@@ -46,7 +46,7 @@ def rescore(
     limit: int | None = None,
     pipeline: Any = None,
     model: str | None = None,
-    workers: int | None = None,
+    workers: int | Execution | None = None,
     scheduler: str | None = None,
 ) -> pd.DataFrame:
     """Score each probe of a top-k result again, lifted with each candidate's own 3D shape (Dou et al., 4.1).
@@ -77,7 +77,7 @@ def rescore(
     lines, scores, unread = table.groupby("probe").indices, np.full(len(table), np.nan, np.float32), 0
     needs = [source["root"] for source in probes.attrs["sources"]]
     with (
-        open_pool(workers, scheduler, seconds=len(table) * _SECONDS_PER_PAIR, needs=needs) as pool,
+        Execution.of(workers, scheduler).pool(seconds=len(table) * _SECONDS_PER_PAIR, needs=needs) as pool,
         progress(len(lines), "re-scoring", "probe") as bar,
     ):
         together = task_size(len(lines), pool, _TASK_PAIRS // listed.sizes["rank"])

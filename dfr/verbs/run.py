@@ -7,80 +7,169 @@ from typing import TYPE_CHECKING, Any
 import dfr
 from dfr import locations
 from dfr.datasets.where import mentions
-from dfr.jobs.pool import import_while_waiting
+from dfr.errors import DfrError, UsageError
+from dfr.jobs.extract.job import Target, extract_stores
+from dfr.jobs.extract.plan import Choices
+from dfr.jobs.match import match_stores
+from dfr.jobs.pool import Execution
 from dfr.locations import Location
+from dfr.pipeline.loading import Pipeline, _read
 from dfr.store import schema
-from dfr.store.output import claim_empty_folder, contents, kind_of
+from dfr.store.matches import RUN_MATCHES
+from dfr.store.output import SEVERAL_RUNS, claim_empty_folder, contents, kind_of, runs_in
 from dfr.store.reading import Store
-from dfr.verbs.extract import update_store
-from dfr.verbs.match import write_matches
+from dfr.store.selection import Selection
+from dfr.verbs.match import all_pairs_histograms
 
 if TYPE_CHECKING:
+    from dfr.evaluation.comparison import Comparison
     from dfr.evaluation.result import Evaluation
 
+log = logging.getLogger("dfr")
+
 _RESULTS = schema.FIXED.keys() - {"path", "subject"}
+_SLOW_TO_MATCH = 20_000  # images
 
 
 def run(
     source: Location | Sequence[Location],
     out: Location,
     *,
+    pipeline: Any = None,
+    model: Location | None = None,
     protocol: Location | None = None,
     top_k: int = 10,
     fresh: bool = False,
+    workers: int | Execution | None = None,
+    scheduler: str | None = None,
     **options: Any,
-) -> "Evaluation":
-    """Extract, match and evaluate, into `signatures.zarr`, `matches.zarr` and the report in `out`.
+) -> "Evaluation | Comparison":
+    """Extract, evaluate and match, into `signatures.zarr`, the report and `matches.zarr` in `out`.
 
     Calling it again resumes. The `options` are those of `dfr.extract`. A `where` that names an
     estimate, such as `yaw`, selects for the matches and the report only. The protocol and options
-    of the run's earlier report stay, unless `fresh`; its condition and limit do not.
+    of the run's earlier report stay, unless `fresh`; its condition and limit do not. With a `top_k`
+    of 0 there are no matches.
+
+    A list of pipelines gives a run for each in `out/NAME`, from one pass over the photos, and returns
+    their comparison, which is written to `out`. More pipelines can be added to such a folder later.
     """
-    folder = locations.absolute(out)
-    store = locations.join(folder, schema.RUN_STORE)
-    is_new = not locations.exists(folder)
-    names = contents(folder)
-    just_begun = names and all(name.startswith(schema.RUN_STORE) for name in names)
-    if kind_of(store) != schema.SIGNATURES and not just_begun:
-        claim_empty_folder(folder, shared=options.get("shared", False))
+    folder, choices = locations.absolute(out), Choices.of(options)
+    execution = Execution.of(workers, scheduler)
+    if top_k < 0:
+        raise UsageError(f"top_k must be 0 or more, not {top_k}.")
+    pipelines = list(pipeline) if isinstance(pipeline, list | tuple) else [pipeline] * (pipeline is not None)
+    is_several = isinstance(pipeline, list | tuple) or bool(runs_in(folder))
+    runs = _several(folder, pipelines, model) if is_several else {folder: (pipeline, model)}
+    new = [each for each in dict.fromkeys([*runs, folder]) if not locations.exists(each)]
     try:
-        return run_in(folder, source, protocol=protocol, top_k=top_k, fresh=fresh, **options)
+        if is_several and not locations.exists(mark := locations.join(folder, SEVERAL_RUNS)):
+            claim_empty_folder(folder, shared=choices.shared)
+            locations.write_bytes(mark, b"", private=False)
+        for each in runs:
+            if kind_of(locations.join(each, schema.RUN_STORE)) != schema.SIGNATURES and not _is_begun(each):
+                claim_empty_folder(each, shared=choices.shared)
+        results = run_in(runs, source, choices, execution, protocol, top_k, fresh)
     finally:
-        if is_new and not contents(folder):
-            locations.remove(folder)
+        for each in new:
+            if not contents(each):
+                locations.remove(each)
+    if not is_several:
+        return results[0]
+    every = {each.rpartition("/")[2]: each for each in dict.fromkeys([*runs, *runs_in(folder)])}
+    where, limit = choices.where or "", choices.limit
+    return dfr.evaluate(every, protocol, out=folder, where=where, limit=limit, fresh=fresh, workers=execution)
+
+
+def _several(folder: str, pipelines: list[Any], model: Location | None) -> dict[str, tuple[Any, Any]]:
+    """Each run's folder, pipeline and model. The model is for the one pipeline that needs or takes one."""
+    if kind_of(locations.join(folder, schema.RUN_STORE)) == schema.SIGNATURES:
+        raise DfrError(f"{folder} is the run of one pipeline. Choose another output for several.")
+    if not pipelines:
+        if model or not runs_in(folder):
+            raise UsageError("Name the pipelines to run.")
+        return dict.fromkeys(runs_in(folder), (None, None))
+    names, networks = zip(*map(_name_and_networks, pipelines), strict=True)
+    if len(set(names)) < len(names):
+        raise UsageError(f"Each run takes its pipeline's name, so these must differ: {', '.join(names)}.")
+    takers = [place for place, own in enumerate(networks) if "" in own]
+    takers = takers or [place for place, own in enumerate(networks) if own]
+    if model and len(takers) != 1:
+        raise UsageError("--model goes with exactly one pipeline. Name the others' models in their files.")
+    return {
+        locations.join(folder, name): (pipelines[place], model if place in takers else None)
+        for place, name in enumerate(names)
+    }
+
+
+def _name_and_networks(pipeline: Any) -> tuple[str, list[str]]:
+    """The model that each of its networks names, or "" where it names none. Nothing is loaded."""
+    if isinstance(pipeline, Pipeline):
+        return pipeline.name, []
+    name, _, settings, _ = _read(pipeline)
+    descriptors = (part.get("descriptor", {}) for part in settings.get("parts", {}).values())
+    return name, [each.get("model") or "" for each in descriptors if each.get("method") == "onnx"]
+
+
+def _is_begun(folder: str) -> bool:
+    """Whether a run was killed there before its store was whole."""
+    return contents(folder) == [schema.RUN_STORE]
 
 
 def run_in(
-    folder: str,
-    source: Any,
-    *,
+    runs: dict[str, tuple[Any, Any]],
+    source: Location | Sequence[Location],
+    choices: Choices,
+    execution: Execution,
     protocol: Location | None = None,
     top_k: int = 10,
     fresh: bool = False,
-    **options: Any,
-) -> "Evaluation":
-    """`run`, in a folder that has been claimed."""
-    common: dict[str, Any] = {name: options.get(name) for name in ("where", "limit", "workers", "scheduler")}
+) -> list["Evaluation"]:
+    """`run` for each folder, which has been claimed, with its pipeline and model."""
     if protocol is not None:
         from dfr.evaluation.request import check_protocol
 
         check_protocol(str(protocol))
-    if common["where"] is not None and mentions(common["where"], _RESULTS):
-        options["where"] = None
-    import_while_waiting("dfr.verbs.evaluate", "dfr.plot.report", "zarr")
-    store = update_store(source, locations.join(folder, schema.RUN_STORE), **options)
-    logging.getLogger("dfr").info("%s\n", dfr.info(store).outcome())
-    matches = locations.join(folder, "matches.zarr")
-    histograms, shared = _wants_histograms(store, protocol, fresh), options.get("shared", False)
-    write_matches(store, out=matches, top_k=top_k, histograms=histograms, shared=shared, **common)
-    return dfr.evaluate(
-        folder, protocol, out=folder, fresh=fresh, **common | {"where": common["where"] or ""}
-    )
+    where, limit = choices.where, choices.limit
+    if where is not None and mentions(where, _RESULTS):
+        choices = choices._replace(where=None)
+    targets = [Target(locations.join(folder, schema.RUN_STORE), *method) for folder, method in runs.items()]
+    stores = list(map(Store, extract_stores(source, targets, choices, execution)))
+
+    def report(folder: str) -> "Evaluation":
+        return dfr.evaluate(
+            folder, protocol, out=folder, where=where or "", limit=limit, fresh=fresh, workers=execution
+        )
+
+    def match(folder: str, store: Store, histograms: bool = False) -> None:
+        images, out = Selection.of(store, where, limit), locations.join(folder, RUN_MATCHES)
+        binning = all_pairs_histograms(store, images) if histograms else None
+        match_stores(store, images, out, top_k, execution, binning=binning, shared=choices.shared)
+
+    results: list[Evaluation] = []
+    unmatched = []
+    for folder, store in zip(runs, stores, strict=True):
+        log.info("%s\n", dfr.info(store).outcome())
+        # That report needs every pair anyway, and gets them from the pass that finds the neighbours.
+        if top_k and _is_of_all_pairs(store, protocol, fresh):
+            match(folder, store, histograms=True)
+        elif top_k:
+            unmatched.append((len(results), folder, store))
+        results.append(report(folder))
+    for place, folder, store in unmatched:
+        if store.size > _SLOW_TO_MATCH:
+            log.info(
+                "%s/report.html is ready. Finding each face's neighbours; --top-k 0 leaves them out.", folder
+            )
+        match(folder, store)
+        if not results[place].protocol:  # without labels, the closest pairs are what a report shows
+            results[place] = report(folder)
+    return results
 
 
-def _wants_histograms(store: str, protocol: Location | None, fresh: bool) -> bool:
+def _is_of_all_pairs(store: Store, protocol: Location | None, fresh: bool) -> bool:
     if protocol is None and not fresh:
         from dfr.evaluation.request import Request
 
-        protocol = Request.remembered_by(Store(store)).protocol
+        protocol = Request.remembered_by(store).protocol
     return str(protocol).lower() == "all-pairs"

@@ -92,7 +92,7 @@ def test_an_export_that_cannot_fit_is_refused_before_it_writes(rendered_run, tmp
     with pytest.raises(DfrError, match=r"30 faces need about \d\.\d MB.* 2\.0 MB free.*--size"):
         dfr.export("mesh", rendered_run, tmp_path / "out")
     assert not (tmp_path / "out").exists()
-    with pytest.raises(DfrError, match=r"6 faces need about \d\.\d MB"):
+    with pytest.raises(DfrError, match=r"6 faces need about [\d.]+ [kM]B"):
         dfr.export("mean-faces", rendered_run, tmp_path / "out", size=1024)
     assert not (tmp_path / "out").exists()
     assert len(dfr.export("crops", rendered_run, tmp_path / "out")) == 31

@@ -259,5 +259,5 @@ def test_files_that_cannot_be_looked_at_are_not_pruned(store, photos, monkeypatc
 def test_a_job_that_cannot_fit_is_refused(rendered, tmp_path, monkeypatch):
     usage = shutil.disk_usage(tmp_path)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    with pytest.raises(DfrError, match=r"need .* MB free"):
+    with pytest.raises(DfrError, match=r"need .* 1.0 kB free"):
         dfr.extract(rendered, tmp_path / "s.zarr")

@@ -20,7 +20,7 @@ from store_support import decoded
 
 import dfr
 from dfr.faces.decode import Photo
-from dfr.jobs import batches, extraction
+from dfr.jobs.extract import job, task
 from dfr.pipeline.extractor import Extractor
 from dfr.status import Status
 
@@ -226,10 +226,10 @@ def remembering(monkeypatch):
             faces.update(zip(new, extract_batch(self, list(new.values())), strict=True))
         return [faces[key] for key in keys]
 
-    load = cache(extraction.load_pipeline)
-    monkeypatch.setattr(batches, "Photo", open_photo)
+    load = cache(job.load_pipeline)
+    monkeypatch.setattr(task, "Photo", open_photo)
     monkeypatch.setattr(Extractor, "extract_batch", remembered)
-    monkeypatch.setattr(extraction, "load_pipeline", lambda pipeline, **_: load(pipeline))
+    monkeypatch.setattr(job, "load_pipeline", lambda pipeline, **_: load(pipeline))
     monkeypatch.setattr("dfr.plot.report.get_plotlyjs", str)
 
 

@@ -11,17 +11,16 @@ import time
 from itertools import count, repeat
 
 import pytest
-from distributed import Client, LocalCluster
 from store_support import assert_same_rows, statuses
 from support import background, free_ports, run_dfr
 
 import dfr
 from dfr.errors import DfrError, UsageError
 from dfr.jobs import cluster as cluster_module
-from dfr.jobs.batches import Item
 from dfr.jobs.cluster import connect
-from dfr.jobs.pool import open_pool
-from dfr.jobs.recording import Recorder
+from dfr.jobs.extract.commit import Committer
+from dfr.jobs.extract.files import Item
+from dfr.jobs.pool import Execution
 
 # Kills whichever process is given a photo that ends in these bytes, as a decoder's fault would.
 CRASHING_DECODER = """
@@ -42,25 +41,9 @@ pool._SECONDS_PER_PROCESS = 0.001
 """
 
 
-@pytest.fixture
-def client():
-    local = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
-    with (
-        LocalCluster(
-            n_workers=1, threads_per_worker=1, processes=False, protocol="tcp://", **local
-        ) as cluster,
-        Client(cluster) as connected,
-    ):
-        yield connected
-
-
 def test_submission_is_bounded_and_setup_runs_once_per_thread():
     drawn, setups = count(), []
-    with open_pool(workers=2) as pool:
+    with Execution(workers=2).pool() as pool:
         results = pool.map(
             lambda _, task: task * 2, drawn, setup=lambda: setups.append(threading.get_ident())
         )
@@ -72,8 +55,8 @@ def test_submission_is_bounded_and_setup_runs_once_per_thread():
 
 def test_wrong_options():
     for options in ({"workers": 0}, {"workers": 2, "scheduler": "tcp://127.0.0.1:1"}):
-        with pytest.raises(UsageError), open_pool(**options):
-            pass
+        with pytest.raises(UsageError):
+            Execution(**options)
 
 
 def test_the_callers_client_does_the_work(client, rendered, rendered_run, tmp_path):
@@ -90,7 +73,7 @@ def test_workers_may_join_and_leave(client):
         return context, get_worker().address
 
     answers = {}
-    with open_pool(scheduler=client.scheduler.address) as pool:
+    with Execution(scheduler=client.scheduler.address).pool() as pool:
         for task, answer in pool.map(name, range(60), setup=lambda: "models"):
             answers[task] = answer
             if len(answers) == 10:
@@ -104,14 +87,14 @@ def test_workers_may_join_and_leave(client):
 def test_without_workers_a_job_says_so_gives_up_and_resumes(
     client, rendered, rendered_run, tmp_path, monkeypatch, cli, extracted
 ):
-    def add_then_desert(self, *batch, add=Recorder.add):
+    def add_then_desert(self, *batch, add=Committer.add):
         add(self, *batch)
         client.sync(client.cluster.workers[0].close)
 
     command = "extract", rendered, "--out", tmp_path / "s.zarr"
     monkeypatch.setenv("DFR_WAIT_MINUTES", "0.01")
     with monkeypatch.context() as patch:
-        patch.setattr(Recorder, "add", add_then_desert)
+        patch.setattr(Committer, "add", add_then_desert)
         printed = cli(*command, status=1).err
     assert re.search(r"(?s)The last worker has left.*up to 0.01 min.*matches are kept", printed)
     assert re.search(r"(?s)No worker has joined.*has had no worker", cli(*command, status=1).err)
@@ -132,7 +115,7 @@ def test_a_scheduler_that_dies_gets_a_message(moment, monkeypatch, caplog):
         background(sys.executable, "-m", "dask", "scheduler", "--host", address, *quiet) as scheduler,
         background(sys.executable, "-m", "dask", "worker", address, "--no-nanny", "--nthreads", 1, *quiet),
         pytest.raises(DfrError, match=r"The scheduler tcp.* has stopped.*matches are kept"),
-        open_pool(scheduler=address) as pool,
+        Execution(scheduler=address).pool() as pool,
     ):
         seconds = repeat(0) if moment == "submitting" else [0, 60]
         for _ in pool.map(lambda _, task: time.sleep(task), seconds, in_flight=1):
@@ -143,11 +126,11 @@ def test_a_scheduler_that_dies_gets_a_message(moment, monkeypatch, caplog):
 def test_an_unfit_worker_is_reported_before_work(client, tmp_path, monkeypatch):
     with (
         pytest.raises(DfrError, match=r"worker tcp.* cannot see .*absent"),
-        open_pool(needs=[f"{tmp_path}/absent"]),
+        Execution().pool(needs=[f"{tmp_path}/absent"]),
     ):
         pass
     monkeypatch.setattr(cluster_module, "__version__", "9.9")
-    with pytest.raises(DfrError, match=r"runs dfr \d.* Install dfr 9.9"), open_pool():
+    with pytest.raises(DfrError, match=r"runs dfr \d.* Install dfr 9.9"), Execution().pool():
         pass
     assert client.cluster.workers[0].state.executed_count == 0
 

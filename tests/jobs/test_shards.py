@@ -7,8 +7,8 @@ import pytest
 from store_support import statuses
 
 import dfr
-from dfr.datasets.shards import read_shard
-from dfr.jobs import batches
+from dfr.datasets.shards import list_shard
+from dfr.jobs.extract import shards as listing
 from dfr.store.reading import Store
 
 
@@ -38,9 +38,9 @@ def source(members, tmp_path):
     return tmp_path / "shards"
 
 
-def test_shards_give_what_loose_files_do_and_are_read_once(source, rendered_run, tmp_path, monkeypatch):
+def test_shards_give_what_loose_files_do_and_are_listed_once(source, rendered_run, tmp_path, monkeypatch):
     reads = []
-    monkeypatch.setattr(batches, "read_shard", lambda *place: reads.append(place[1]) or read_shard(*place))
+    monkeypatch.setattr(listing, "list_shard", lambda *place: reads.append(place[1]) or list_shard(*place))
     dfr.extract(source, tmp_path / "s.zarr")
     packed, loose = dfr.extract(source, tmp_path / "s.zarr"), dfr.open(rendered_run)
     assert sorted(reads) == ["0.tar", "1.tar", "2.tar"]
@@ -65,7 +65,7 @@ def test_a_trial_then_changes_then_erasure(source, members, tmp_path, extracted,
     assert "11 files vanished" in caplog.text
     assert after.subject.values[list(after.path.values).index("0.tar/000.jpg")] == "ann"
     assert "synthetic-002" not in after.subject.values
-    assert len(extracted) == 1 + 5  # the forgotten ones are told from new ones only on the driver
+    assert len(extracted) == 1
     assert dfr.info(dfr.extract(tmp_path / "moved", store, prune=True)).facts["statuses"] == {
         "ok": 14,
         "erased": 16,
@@ -101,7 +101,7 @@ def labels_in(folder, *members):
     pack(folder / "a.tar", [(name, text.encode()) for name, text in members])
     return [
         sample.error.status.name if sample.error else sample.labels["subject"]
-        for sample in read_shard(str(folder), "a.tar")
+        for sample in list_shard(str(folder), "a.tar")[0]
     ]
 
 

@@ -13,7 +13,8 @@ from dfr.cli.main import main
 from dfr.errors import DfrError
 from dfr.jobs import match_plan
 from dfr.jobs.histograms import Binning
-from dfr.jobs.matching import count_pairs, nearest
+from dfr.jobs.matching import count_pairs
+from dfr.jobs.pool import Execution
 from dfr.matching import reductions
 from dfr.matching.tiles import score_tile
 from dfr.store.lock import writer_lock
@@ -117,7 +118,7 @@ def test_a_second_writer_is_refused(store):
 def test_a_matrix_that_cannot_fit_is_refused_with_its_size(store, tmp_path, monkeypatch):
     usage = shutil.disk_usage(tmp_path)._replace(free=3000)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: usage)
-    with pytest.raises(DfrError, match=r"30 × 30 scores takes 3\.52 kiB.*--top-k"):
+    with pytest.raises(DfrError, match=r"30 × 30 scores .* need about 3\.6 kB.*3\.0 kB free.*--top-k"):
         dfr.match(store, out=tmp_path / "result", dense=True)
     with pytest.raises(DfrError, match="of memory"):
         dfr.match(store, out=tmp_path / "result", top_k=10**12)
@@ -125,13 +126,13 @@ def test_a_matrix_that_cannot_fit_is_refused_with_its_size(store, tmp_path, monk
 
 
 @pytest.mark.parametrize("rule", ["cosine", "probe-weighted"])
-def test_histograms_and_neighbours_across_blocks(tmp_path, monkeypatch, rule):
+def test_histograms_across_blocks(tmp_path, monkeypatch, rule):
     monkeypatch.setattr(match_plan, "BLOCK_FACES", 16)
     store, signatures = random_store(tmp_path / "a", 50, RULES[rule])
     scores, subject = all_pairs(RULES[rule], signatures), np.arange(50) // 5
     group = np.where(np.arange(50) == 0, -1, 0)
     binning = Binning.of(store, np.arange(50), reductions.Labels(group, group, subject, np.zeros(50)), 20)
-    counts, edges = count_pairs(store, binning).counts, binning.bins.edges
+    counts, edges = count_pairs(store, binning, Execution()).counts, binning.bins.edges
     counted = np.triu(np.ones((50, 50), bool), 1) if rule == "cosine" else ~np.eye(50, dtype=bool)
     counted[0] = counted[:, 0] = False
     for mated in (0, 1):
@@ -139,6 +140,3 @@ def test_histograms_and_neighbours_across_blocks(tmp_path, monkeypatch, rule):
         slots = np.where(np.isnan(own), 0, 1 + np.digitize(own, edges[1:-1]))
         assert_array_equal(counts[0, 0, mated], np.bincount(slots, minlength=21))
     assert rule != "cosine" or np.float32(COSINE.threshold) in edges
-    assert_array_equal(
-        nearest(store, np.array([40, 3]), np.arange(50), 4).row, best_of(scores[[40, 3]], 4)[1]
-    )

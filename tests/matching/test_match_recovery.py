@@ -89,7 +89,7 @@ def test_a_job_stopped_at_any_write_ends_identical(store, tmp_path, monkeypatch,
 
         return call
 
-    for name in ("write", "commit", "save_checkpoint", "tidy"):
+    for name in ("write", "commit_chunks", "commit", "save_checkpoint", "tidy"):
         monkeypatch.setattr(ResultWriter, name, failing(getattr(ResultWriter, name)))
     for step in range(0, 12, 1 if fault is OSError else 7):
         writes_left[0] = step

@@ -121,7 +121,7 @@ def test_histograms_that_nothing_could_use_are_refused(tmp_path):
 
 def test_a_run_under_all_pairs_scores_each_pair_once(tmp_path, monkeypatch, loaded):
     run = make_run(tmp_path)
-    monkeypatch.setattr("dfr.verbs.run.update_store", lambda source, store, **options: store)
+    monkeypatch.setattr("dfr.verbs.run.extract_stores", lambda source, targets, *_: [targets[0].url])
     result = dfr.run("photos", run, protocol="all-pairs")
     assert np.sum(result.trials.comparisons["count"]) == 58 * 57 // 2
     assert len(loaded) == TASKS

@@ -11,7 +11,8 @@ from store_support import files_of
 
 import dfr
 from dfr import locations
-from dfr.jobs import extraction, recording
+from dfr.jobs.extract import commit
+from dfr.jobs.extract import job as extraction
 from dfr.pipeline.extractor import Extractor
 from dfr.status import Status
 from dfr.store import schema
@@ -25,7 +26,7 @@ def small_and_quick(monkeypatch):
     """Several chunks and checkpoints in 30 rows, and one extractor for all the jobs."""
     monkeypatch.setattr(schema, "_BLOCK_ROWS", 8)
     monkeypatch.setattr(schema, "_COLUMN_ROWS", 16)
-    monkeypatch.setattr(recording, "CHECKPOINT_SECONDS", (0, 0))
+    monkeypatch.setattr(commit, "CHECKPOINT_SECONDS", (0, 0))
     pipeline = extraction.load_pipeline("default")
     monkeypatch.setattr(extraction, "load_pipeline", lambda *_, **__: pipeline)
     extractor = Extractor(pipeline)

@@ -33,8 +33,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from dfr.jobs.pool import prepare_workers
-
-    if not args.scheduler:
-        prepare_workers("dfr.verbs.fit")
+    args.workers.preload("dfr.verbs.fit")
     print(dfr.fit(**{name: value for name, value in vars(args).items() if name[0] != "_"}))

@@ -1,5 +1,6 @@
 from argparse import ArgumentParser, Namespace
 
+import dfr
 from dfr.cli import options
 
 HELP = "find each face's nearest neighbours, or score all pairs"
@@ -28,10 +29,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from dfr.verbs.match import write_matches
-
-    names = ("out", "top_k", "dense", "where", "gallery_where", "limit", "workers", "scheduler", "shared")
-    chosen = options.pick(args, "histograms", *names)
-    probes, columns = write_matches(args.probes, args.gallery, **chosen)
+    names = ("out", "top_k", "dense", "where", "gallery_where", "limit", "workers", "shared")
+    probes, columns = dfr.match(
+        args.probes, args.gallery, **options.pick(args, "histograms", *names)
+    ).score.shape
     kept = f"{probes:,} × {columns:,} scores" if args.dense else f"the top {columns:,} of {probes:,} images"
     print(f"{args.out} holds {kept}.")

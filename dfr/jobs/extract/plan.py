@@ -1,8 +1,8 @@
 """Bringing a store's rows into line with its sources, and finding what is left to do."""
 
 import logging
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from dfr import locations
 from dfr.datasets import hints, photos
 from dfr.datasets.sources import Source
 from dfr.datasets.where import select
-from dfr.errors import DfrError
-from dfr.jobs.vanished import follow_moves
+from dfr.errors import DfrError, UsageError
+from dfr.jobs.extract.vanished import follow_moves
 from dfr.status import Status
 from dfr.store.forgotten import Forgotten, path_keys
 from dfr.store.identity import locate
@@ -34,8 +34,6 @@ class Choices(NamedTuple):
     pattern: str | None = None
     where: str | None = None
     limit: int | None = None
-    workers: int | None = None
-    scheduler: str | None = None
     upgrade: bool = False
     prune: bool = False
     retry_failed: bool = False
@@ -43,16 +41,28 @@ class Choices(NamedTuple):
     restore_forgotten: bool = False
     shared: bool = False
 
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "Choices":
+        if unknown := options.keys() - set(cls._fields):
+            raise UsageError(f"There is no option {unknown.pop()!r}. Choose from {', '.join(cls._fields)}.")
+        return cls(**options)
 
-@dataclass
-class Plan:
+
+class Plan(NamedTuple):
     """`rows` need reading. Those marked `keepable` stay as they are if their content is the same."""
 
     rows: np.ndarray
     keepable: np.ndarray
-    selected: int  # rows that the choices cover, finished or not
+    selected: np.ndarray  # rows that the choices cover, finished or not
     unlisted: np.ndarray  # rows that their source no longer has
     gone: np.ndarray  # finished rows that a manifest still lists, but whose file has vanished
+
+    def joined(self, other: "Plan") -> "Plan":
+        both = Plan(*map(np.concatenate, zip(self, other, strict=True)))
+        order = np.argsort(both.rows, kind="stable")
+        return both._replace(
+            rows=both.rows[order], keepable=both.keepable[order], unlisted=np.sort(both.unlisted)
+        )
 
 
 def enter_rows(
@@ -189,7 +199,7 @@ def _compare(
     keepable = np.concatenate([np.zeros(again.sum(), bool), same_hints[changed]])
     order = np.argsort(todo)
     gone = np.sort(before[~there & (writer.status[before] != Status.MISSING)])
-    return Plan(todo[order], keepable[order], len(chosen), unlisted, gone)
+    return Plan(todo[order], keepable[order], rows[chosen], unlisted, gone)
 
 
 def is_retried(status: np.ndarray, choices: Choices) -> np.ndarray:

@@ -11,7 +11,7 @@ from dfr import locations
 from dfr.datasets import photos
 from dfr.datasets.sources import Source
 from dfr.errors import DfrError, UsageError
-from dfr.jobs.planning import in_shards
+from dfr.jobs.extract.plan import in_shards
 from dfr.store.identity import locate
 from dfr.store.writing import Writer
 
