@@ -41,7 +41,9 @@ def measure(
         )
         return with_decision(pipelines[rotation], *joined(samples)).scoring
 
-    scorings = [each.levelled_scoring if each.is_estimated else calibrated(n) for n, each in enumerate(pipelines)]
+    scorings = [
+        each.levelled_scoring if each.is_estimated else calibrated(n) for n, each in enumerate(pipelines)
+    ]
     rotations = list(zip(scorings, faces, rows, strict=True))
 
     figures = {}

@@ -12,7 +12,7 @@ from dfr.evaluation import saved
 from dfr.store import matches, schema
 from dfr.store.derived import Kind, Output, registered
 from dfr.store.identity import identities, same_photos
-from dfr.store.output import contents, kind_of, runs_in
+from dfr.store.output import contents, fellow_stores, kind_of
 from dfr.store.reading import Store, find_store
 
 _KINDS: tuple[Kind, ...] = ("matches", "audit", "report", "comparison")
@@ -45,7 +45,7 @@ def find_outputs(store: Store, also: Iterable[str]) -> list[Outputs]:
     while waiting:
         if (url := waiting.pop(0)) not in found:
             found[url] = _outputs_of(store if url == store.url else Store(url), also)
-            waiting += found[url].of_kind("store") + _fellow_runs(url)
+            waiting += found[url].of_kind("store") + fellow_stores(url)
     reached = {*found, *(output.url for each in found.values() for output in each.made + each.unclaimed)}
     for place in also:
         if not reached & {place, find_store(place)}:
@@ -57,18 +57,10 @@ def find_outputs(store: Store, also: Iterable[str]) -> list[Outputs]:
     return list(found.values())
 
 
-def _fellow_runs(url: str) -> list[str]:
-    """The stores that one command made of the same photos, with other pipelines."""
-    run = locations.parent(url)
-    is_bucket = locations.parent(run).endswith(":/")
-    fellows = [] if is_bucket else runs_in(locations.parent(run))
-    return [locations.join(fellow, schema.RUN_STORE) for fellow in fellows] if run in fellows else []
-
-
 def _outputs_of(store: Store, also: list[str]) -> Outputs:
     folder, noted, outputs = locations.parent(store.url), registered(store), Outputs(store)
     beside = [locations.join(folder, name) for name in contents(folder)]
-    above = [locations.parent(folder)] * bool(_fellow_runs(store.url))
+    above = [locations.parent(folder)] * bool(fellow_stores(store.url))
     nearby = (Output(kind, place) for place in (folder, *above, *beside, *also) for kind in _KINDS)
     for output in dict.fromkeys([*noted, *nearby]):
         if _holds(_is_of, output, store, output in noted):

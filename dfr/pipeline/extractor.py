@@ -20,7 +20,7 @@ from dfr.geometry.shape_model import Fit
 from dfr.lockstep import in_lockstep
 from dfr.matching.scoring import Patches
 from dfr.pipeline.face import Face, Hints
-from dfr.pipeline.finder import FaceFinder, Found
+from dfr.pipeline.finder import FaceFinder, Found, refined
 from dfr.pipeline.loading import Pipeline
 from dfr.pipeline.stages.descriptors import DescribeBatch
 from dfr.pipeline.stages.shapes import Reconstruct
@@ -46,10 +46,21 @@ class Extractor:
 
     def extract_batch(self, photos: Sequence[tuple[Photo, Hints]]) -> list[Face | ImageError]:
         """The same for several photos, and quicker. A photo without a subject gives its error."""
-        outcomes = in_lockstep(self.finder.finding(*each) for each in photos)
+        outcomes = self.find_batch(photos)
         founds = [each for each in outcomes if isinstance(each, Found)]
         faces = iter(self._faces(founds, list(map(self.reconstruct, founds))) if founds else ())
         return [next(faces) if isinstance(each, Found) else each for each in outcomes]
+
+    def find_batch(self, photos: Sequence[tuple[Photo, Hints]]) -> list[Found | ImageError]:
+        searched = iter(in_lockstep(self.finder.finding(*each) for each in photos if each[1].found is None))
+        return [next(searched) if hints.found is None else self._adopted(hints.found) for _, hints in photos]
+
+    def _adopted(self, found: Found | ImageError) -> Found | ImageError:
+        """Another pipeline's find, with the landmarks that this one would have given it."""
+        if isinstance(found, ImageError):
+            return found
+        found = found._replace(landmarks=self.model.markup.seen(found.fit)[:, :2])
+        return found if self._marks is None else refined(found, self._marks)
 
     def extract_all(self, photo: Photo) -> list[Face]:
         return [self.face(found) for found in self.finder.everyone(photo)]
@@ -133,12 +144,12 @@ class Extractor:
             aligner = MeshAligner(networks, self.model)
         else:
             aligner = ProfileAligner(networks, self.model, self.pipeline.alignment_weights)
-        marks = (
-            self.pipeline.alignment_weights["marks"].astype(np.float32)
-            if self.pipeline.spec.alignment.refine
-            else None
-        )
-        return FaceFinder(Detector(networks), aligner, self.model, marks)
+        return FaceFinder(Detector(networks), aligner, self.model, self._marks)
+
+    @cached_property
+    def _marks(self) -> np.ndarray | None:
+        is_refined = self.pipeline.spec.alignment.refine
+        return self.pipeline.alignment_weights["marks"].astype(np.float32) if is_refined else None
 
     @cached_property
     def _assessor(self) -> Assessor:

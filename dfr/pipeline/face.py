@@ -1,10 +1,15 @@
 """What the extractor is told about a photo, and what it finds there."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dfr.matching.scoring import Patches
+
+if TYPE_CHECKING:
+    from dfr.pipeline.finder import Found
+    from dfr.status import ImageError
 
 
 @dataclass(frozen=True)
@@ -13,6 +18,7 @@ class Hints:
 
     box: np.ndarray | None = None
     landmarks: np.ndarray | None = None
+    found: "Found | ImageError | None" = None  # what another pipeline's search gave, given the same box
 
 
 @dataclass(frozen=True)

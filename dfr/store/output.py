@@ -95,6 +95,14 @@ def runs_in(folder: str) -> list[str]:
     return [run for run in inside if kind_of(locations.join(run, RUN_STORE)) == SIGNATURES]
 
 
+def fellow_stores(url: str) -> list[str]:
+    """The stores that one command made of the same photos, with other pipelines."""
+    run = locations.parent(url)
+    is_bucket = locations.parent(run).endswith(":/")
+    fellows = [] if is_bucket else runs_in(locations.parent(run))
+    return [locations.join(fellow, RUN_STORE) for fellow in fellows] if run in fellows else []
+
+
 def claim(url: str, kind: str, *, shared: bool = False) -> bool:
     """Make sure that `url` is free or holds dfr's own `kind` of output, and say whether it does."""
     if kind_of(url) == kind:

@@ -8,6 +8,7 @@ from store_support import assert_same_rows, decoded
 import dfr
 from dfr.errors import DfrError
 from dfr.jobs.extract import task
+from dfr.pipeline.finder import FaceFinder
 
 
 @pytest.fixture
@@ -18,16 +19,33 @@ def opened(monkeypatch):
     return photos
 
 
+@pytest.fixture
+def searched(monkeypatch):
+    """Grows by one for each photo that is searched for its face."""
+    photos, finding = [], FaceFinder.finding
+    monkeypatch.setattr(
+        FaceFinder, "finding", lambda self, *photo: photos.append(photo) or finding(self, *photo)
+    )
+    return photos
+
+
 def test_one_pass_gives_a_run_per_pipeline_and_their_comparison(
-    rendered, rendered_run, tmp_path, cli, opened
+    rendered, rendered_run, tmp_path, cli, opened, searched
 ):
     out, few = tmp_path / "runs", ("--top-k", 0)
-    printed = cli("run", rendered, "--out", out, "--pipeline", "default", "--pipeline", "prfs-lbp", *few).out
-    assert len(opened) == 30 and "prfs-lbp/report.html" in printed
+    printed = cli("run", rendered, "--out", out, "--pipeline", "prfs-lbp", "--pipeline", "default", *few).out
+    assert len(opened) == len(searched) == 30 and "prfs-lbp/report.html" in printed
     assert_same_rows(out / "default/signatures.zarr", rendered_run / "signatures.zarr")
     assert not (out / "default/matches.zarr").exists()
 
     cli("run", rendered, "--out", out, "--pipeline", "label-free", *few)
+    assert len(searched) == 30
+    reused, fresh = (
+        dfr.open(out / "label-free"),
+        dfr.extract(rendered, tmp_path / "s.zarr", pipeline="label-free"),
+    )
+    assert abs(reused.signature_face.astype(int) - fresh.signature_face).mean() < 0.05
+    assert reused[["yaw", "box", "face_count"]].equals(fresh[["yaw", "box", "face_count"]])
     assert set(json.loads((out / "comparison.json").read_text())["runs"]) == {
         "default",
         "prfs-lbp",

@@ -19,6 +19,7 @@ from dfr.errors import DfrError, UsageError
 from dfr.jobs.extract import shards
 from dfr.jobs.extract.commit import Committer
 from dfr.jobs.extract.files import items_of
+from dfr.jobs.extract.geometry import finds_alike, store_with_geometry
 from dfr.jobs.extract.plan import Choices, Plan, plan_files, select_files
 from dfr.jobs.extract.schedule import SECONDS_PER_IMAGE, Schedule
 from dfr.jobs.extract.shards import Shard
@@ -32,7 +33,7 @@ from dfr.status import Status
 from dfr.store import schema
 from dfr.store.damage import Damage, damaged_among, repair
 from dfr.store.lock import writer_lock
-from dfr.store.output import claim, kind_of, refuse_if_taken
+from dfr.store.output import claim, fellow_stores, kind_of, refuse_if_taken
 from dfr.store.reading import Store, find_store
 from dfr.store.staging import staging_in
 from dfr.store.writing import Writer, create_store
@@ -247,7 +248,7 @@ def _open_pool(works: list[_Work], choices: Choices, execution: Execution) -> Ab
 
 
 def _passes(works: list[_Work]) -> list[list[_Work]]:
-    """The stores that have work, in groups that would read the same files into the same rows."""
+    """The stores that have work, in groups that would find the same faces for the same rows."""
 
     def key(work: _Work) -> bytes:
         writer, rows = work.writer, work.plan.rows
@@ -258,11 +259,16 @@ def _passes(works: list[_Work]) -> list[list[_Work]]:
             digest.update(repr(writer.read(name, rows).tolist() if name in writer.documents else "").encode())
         return digest.digest()
 
-    passes: dict[bytes, list[_Work]] = {}
-    for work in works:
-        if len(work.plan.rows):
-            passes.setdefault(key(work) if len(works) > 1 else b"", []).append(work)
-    return list(passes.values())
+    passes: list[tuple[bytes, list[_Work]]] = []
+    for work in (work for work in works if len(work.plan.rows)):
+        own = key(work) if len(works) > 1 else b""
+        fitting = (
+            group for other, group in passes if other == own and finds_alike(group[0].pipeline, work.pipeline)
+        )
+        if (group := next(fitting, None)) is None:
+            passes.append((own, group := []))
+        group.append(work)
+    return [group for _, group in passes]
 
 
 def _run(works: list[_Work], pool: Pool) -> None:
@@ -279,6 +285,9 @@ def _run(works: list[_Work], pool: Pool) -> None:
         "The signatures",
         "Free some space, write to another disk or to S3, or select fewer images with --where or --limit.",
     )
+    others = [url for url in fellow_stores(first.url) if url not in {work.writer.url for work in works}]
+    if geometry := store_with_geometry(others, works[0].pipeline):
+        log.info("Taking the faces' places and poses from %s.", geometry.url)
     with ExitStack() as held:
         stagings = [held.enter_context(staging_in(work.writer.url)) for work in works]
         pairs = list(zip(works, stagings, strict=True))
@@ -289,7 +298,7 @@ def _run(works: list[_Work], pool: Pool) -> None:
         try:
             total = len(plan.selected)
             with progress(total, "extracting", done=total - len(plan.rows)) as bar:
-                Schedule(pool, committers, outputs, plan).run(bar)
+                Schedule(pool, committers, outputs, plan, geometry).run(bar)
         except BaseException:
             # Keep what is finished, without hiding why the job stopped.
             for committer in committers:

@@ -20,6 +20,7 @@ from dfr.jobs.extract.task import Output, Task, Worker, batch_of
 from dfr.jobs.pool import Pool
 from dfr.status import Status
 from dfr.store.forgotten import Forgotten
+from dfr.store.reading import Store
 
 SECONDS_PER_IMAGE = 0.004  # the least; large photos take longer
 _SECONDS_PER_BYTE = 1e-8
@@ -35,12 +36,18 @@ _ITEMS_AT_ONCE = 4096
 
 class Schedule:
     def __init__(
-        self, pool: Pool, committers: Sequence[Committer], outputs: list[Output], plan: Plan
+        self,
+        pool: Pool,
+        committers: Sequence[Committer],
+        outputs: list[Output],
+        plan: Plan,
+        geometry: Store | None,
     ) -> None:
         """The `outputs`, each with its committer, have the same rows and the same plan."""
         self._pool, self._committers, self._outputs, self._plan = pool, committers, outputs, plan
         self._store = committers[0].writer
         self._roots = [source["root"] for source in self._store.attrs["sources"]]
+        self._geometry = geometry
         self._keepable = plan.rows[plan.keepable]
         self._seconds_per_image: float | None = None
 
@@ -61,7 +68,7 @@ class Schedule:
     def _run(self, tasks: Iterator[Task], bar: tqdm, in_flight: int | None = None) -> np.ndarray:
         """Returns the rows that were not done."""
         left = [self._plan.rows[:0]]
-        setup = partial(Worker, self._outputs, self._roots, Forgotten(self._store))
+        setup = partial(Worker, self._outputs, self._roots, Forgotten(self._store), self._geometry)
         results = self._pool.map(
             Worker.extract,
             tasks,

@@ -2,7 +2,9 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,6 +14,7 @@ from dfr.datasets.hints import hint_stamp, parse_hints
 from dfr.errors import DfrError
 from dfr.faces.decode import Photo
 from dfr.jobs.extract.files import Item, Loaded, items_of, load
+from dfr.jobs.extract.geometry import StoredGeometry, geometry_of
 from dfr.matching.scoring import Scoring
 from dfr.pipeline.face import Face, Hints
 from dfr.status import ImageError, Status
@@ -23,6 +26,7 @@ from dfr.store.staging import Staged, Staging
 
 if TYPE_CHECKING:
     from dfr.pipeline.loading import Pipeline
+    from dfr.store.reading import Store
 
 TOGETHER = 32  # photos that go through each stage in turn
 _PIXELS_TOGETHER = 8_000_000
@@ -89,15 +93,22 @@ class _Opened(NamedTuple):
     rows: list[Row]  # by output
     photo: Photo
     hints: Hints
+    is_marked: bool  # by the user, so that there is no search to share
 
 
 class Worker:
-    """The outputs have the same rows, so each photo is read and decoded once for all of them."""
+    """The outputs have the same rows, so each photo is read, decoded and searched once for all of them.
 
-    def __init__(self, outputs: Sequence[Output], roots: list[str], forgotten: Forgotten) -> None:
+    Their pipelines find faces alike, and as did that of the store `geometry`, if one is given.
+    """
+
+    def __init__(
+        self, outputs: Sequence[Output], roots: list[str], forgotten: Forgotten, geometry: "Store | None"
+    ) -> None:
         from dfr.pipeline.extractor import Extractor
 
         self._outputs, self._roots, self._forgotten = outputs, roots, forgotten
+        self._geometry = geometry
         self._extractors = [Extractor(output.pipeline) for output in outputs]
 
     def extract(self, task: Task) -> Result:
@@ -122,10 +133,11 @@ class Worker:
     ) -> list[Batch]:
         done: list[list[Row]] = []
         waiting: list[_Opened] = []
+        known = geometry_of(self._geometry, numbers) if self._geometry else {}
         for loaded in files:
-            row, opened = self._open(loaded)
+            row, opened = self._open(loaded, known)
             done.append(rows := [dict(row) for _ in self._outputs])
-            waiting += [_Opened(rows, *opened)] if opened else []
+            waiting += [_Opened(rows, *opened, is_marked=bool(loaded.item.landmarks))] if opened else []
             if (
                 len(waiting) == TOGETHER
                 or sum(math.prod(each.photo.size) for each in waiting) > _PIXELS_TOGETHER
@@ -140,7 +152,9 @@ class Worker:
             for output, rows in zip(self._outputs, zip(*done, strict=True), strict=True)
         ]
 
-    def _open(self, loaded: Loaded) -> tuple[Row, tuple[Photo, Hints] | None]:
+    def _open(
+        self, loaded: Loaded, known: Mapping[tuple[str, int], StoredGeometry]
+    ) -> tuple[Row, tuple[Photo, Hints] | None]:
         """The row so far, and the photo if it has to be extracted."""
         item, file_stamp, data = loaded
         row: Row = {"file_stamp": file_stamp, "hint_stamp": hint_stamp(item.box, item.landmarks)}
@@ -152,15 +166,33 @@ class Worker:
                 return {"status": Status.ERASED}, None
             if row["content_hash"] == item.known_hash:
                 return row, None
-            return row, (Photo(data), parse_hints(item.box, item.landmarks))
+            photo, hints = Photo(data), parse_hints(item.box, item.landmarks)
+            if not item.landmarks and (stored := known.get((row["content_hash"], row["hint_stamp"]))):
+                hints = replace(hints, found=stored.found_in(photo))
+            return row, (photo, hints)
         except DfrError:
             raise
         except Exception as error:
             return row | failure(error), None
 
     def _fill(self, opened: list[_Opened]) -> None:
+        if len(self._outputs) > 1:
+            # If a photo breaks the search, each pipeline searches for itself, and finds the one to blame.
+            with suppress(Exception):
+                opened = self._searched(opened)
         for place in range(len(self._outputs)):
             self._fill_output(place, opened)
+
+    def _searched(self, opened: list[_Opened]) -> list[_Opened]:
+        found = iter(
+            self._extractors[0].find_batch(
+                [(each.photo, each.hints) for each in opened if not each.is_marked]
+            )
+        )
+        return [
+            each if each.is_marked else each._replace(hints=replace(each.hints, found=next(found)))
+            for each in opened
+        ]
 
     def _fill_output(self, place: int, opened: list[_Opened]) -> None:
         try:

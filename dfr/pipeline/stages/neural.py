@@ -63,7 +63,9 @@ class Onnx(Descriptor):
         return not self.eight_bit
 
     def fingerprinted(self) -> dict[str, Any]:
-        settings = self.model_dump(mode="json", exclude={"model", "judge_scaling", "eight_bit"}, exclude_defaults=True)
+        settings = self.model_dump(
+            mode="json", exclude={"model", "judge_scaling", "eight_bit"}, exclude_defaults=True
+        )
         return settings if self.eight_bit else settings | {"precision": "float32"}
 
     def fetch(self, folder: Path) -> Weights:
