@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from dfr.faces.decode import Photo
 from dfr.faces.detector import BlazeFace
 from dfr.faces.mesh import FaceMesh
-from dfr.faces.runtime import Network
+from dfr.faces.runtime import openvino
 from dfr.features.embedding import Embedder
 from dfr.features.folded import FoldedMaps
 from dfr.features.projection import Projection
@@ -46,11 +46,11 @@ class Clock:
     def timed(self, stage: str | None, method):
         """With no `stage`, the method is a network of the stage that calls it."""
 
-        def call(*arguments):
+        def call(*arguments, **options):
             outer, started = self.running[-1], time.thread_time()
             self.running.append(stage)
             try:
-                return method(*arguments)
+                return method(*arguments, **options)
             finally:
                 self.running.pop()
                 seconds = time.thread_time() - started
@@ -74,7 +74,7 @@ def main() -> None:
     files = sample(args.photos, args.images)
     extract_all(extractor, files[:64])
     with ExitStack() as patches:
-        for stage, methods in (STAGES | {None: [(Network, "__call__")]}).items():
+        for stage, methods in (STAGES | {None: [(openvino.InferRequest, "infer")]}).items():
             for owner, name in methods:
                 patches.enter_context(patch.object(owner, name, clock.timed(stage, getattr(owner, name))))
         started = time.thread_time()

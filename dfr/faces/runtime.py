@@ -16,6 +16,10 @@ from openvino import opset13 as ops  # noqa: E402
 
 __all__ = ["Network", "core", "openvino", "ops", "read_model"]
 
+ONE_THREAD: dict[str, Any] = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+# By default OpenVINO takes bfloat16 where it can, and rounds what goes into layers with integer weights.
+FLOAT32: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
+
 
 @cache
 def core() -> openvino.Core:
@@ -36,19 +40,10 @@ class Network:
     With `pixels`, the image is uint8, and the network gets it multiplied by the first and plus the second.
     """
 
-    def __init__(
-        self,
-        model: openvino.Model,
-        pixels: tuple[float, float] | None = None,
-        *,
-        reduced_precision: bool = False,
-    ) -> None:
+    def __init__(self, model: openvino.Model, pixels: tuple[float, float] | None = None) -> None:
         if pixels:
             model = _taking_bytes(model, *pixels)
-        settings: dict[str, Any] = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
-        if not reduced_precision:
-            settings["INFERENCE_PRECISION_HINT"] = "f32"
-        self._request = core().compile_model(model, "CPU", settings).create_infer_request()
+        self._request = core().compile_model(model, "CPU", ONE_THREAD | FLOAT32).create_infer_request()
         self.input: np.ndarray = self._request.get_input_tensor().data[0]
         self._outputs = [tensor.data[0] for tensor in self._request.output_tensors]
 

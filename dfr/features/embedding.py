@@ -13,8 +13,8 @@ REMEDY = "Give --model a face network that takes square colour images and return
 _TEMPLATE = np.array(
     [38.2946 + 51.6963j, 73.5318 + 51.5014j, 56.0252 + 71.7366j, 41.5493 + 92.3655j, 70.7299 + 92.2041j]
 )
-# How far MTCNN's box reaches beyond the landmarks: left, top, right and bottom, in their extent's height.
-_BOX_MARGINS = np.array([0.0, -0.3, 0.0, 0.0])
+# From the landmarks' extent to MTCNN's box, in that extent's height: the medians on 61 photos of LFW.
+_BOX_MARGINS = np.array([0.0, -0.35, -0.01, 0.0])
 
 PerChannel = float | tuple[float, float, float]
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 import numpy as np
 
 from dfr.errors import DfrError
-from dfr.faces.runtime import core, openvino
+from dfr.faces.runtime import FLOAT32, ONE_THREAD, core, openvino
 from dfr.features.eight_bit import to_eight_bits
 from dfr.features.embedding import REMEDY, InputForm, Runner
 
@@ -20,8 +20,8 @@ GPU_BATCH = 64
 _GRAPH = "dfr-network.onnx"
 # How protobuf spells a tensor's entry {key: "location", value: ...}, up to the value's length.
 _LOCATION = re.compile(rb"\n\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x7f])")
+_REDUCED: dict[str, str] = {}  # OpenVINO then takes bfloat16 on processors that have it
 _CUDA = "CUDAExecutionProvider"
-_EXACT = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
 
 
 def with_external_data(graph: bytes, read: Callable[[str], bytes]) -> bytes:
@@ -72,7 +72,7 @@ class OnnxNetwork:
         if device != "cpu":
             return self._on_gpu(device)
         model, batch = self._model.clone(), self.form.batch or 1
-        settings = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False} | ({} if eight_bit else _EXACT)
+        settings = ONE_THREAD | (_REDUCED if eight_bit else FLOAT32)
         with _explained(f"cannot run on {size} × {size} pixels"):
             model.reshape(openvino.PartialShape(self.form.shape(batch, size)))
             if eight_bit:

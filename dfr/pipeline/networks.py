@@ -36,9 +36,8 @@ def with_network_ready(
     size = spec.image.shape[0]
     runner = network.runner(size, stage.device)
     witness = Embedder(runner, stage.pixels).witness(size)
-    is_sface = len(witness) == 128 and np.linalg.norm(witness[: len(_SFACE)] - _SFACE) < _SFACE_WITHIN
-    pixels = stage.pixels
-    if stage.judge_scaling and not is_sface:
+    pixels, is_own = stage.pixels, is_sface(witness)
+    if stage.judge_scaling and not is_own:
         image = (
             spec.image
             if isinstance(spec.image, NetworkImage)
@@ -48,7 +47,7 @@ def with_network_ready(
         digest.update(*arrays.values())
         pixels = judged_pixels(runner, pixels, image, digest.hexdigest()[:32])
         witness = Embedder(runner, pixels).witness(size)
-    eight_bit = bool(is_sface) if stage.eight_bit == "sface" else stage.eight_bit
+    eight_bit = is_own if stage.eight_bit == "sface" else stage.eight_bit
     if eight_bit and (stage.device != "cpu" or not in_onnx):
         raise UsageError(
             "Eight bits, as in the pipeline sface, are for ONNX on the processor. Give --model alone."
@@ -56,6 +55,10 @@ def with_network_ready(
     stage = stage.model_copy(update=pixels._asdict() | {"eight_bit": eight_bit})
     parts = spec.parts | {part: spec.parts[part].model_copy(update={"descriptor": stage})}
     return spec.model_copy(update={"parts": parts}), arrays | {"witness": witness}
+
+
+def is_sface(witness: np.ndarray) -> bool:
+    return len(witness) == 128 and bool(np.linalg.norm(witness[: len(_SFACE)] - _SFACE) < _SFACE_WITHIN)
 
 
 def _sized(spec: PipelineSpec, size: int | None) -> PipelineSpec:

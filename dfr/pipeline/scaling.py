@@ -20,10 +20,9 @@ log = logging.getLogger("dfr")
 _USUAL = {"from 0 to 255": (1.0, 0.0), "from −1 to 1": (1 / 127.5, -1.0), "from 0 to 1": (1 / 255, 0.0)}
 _PEOPLE, _YAWS = 16, (-8.0, 8.0)
 _CLEAR_LEAD = 0.1  # of one scaling's margin over another's
-_RECOGNISES = 0.95  # the area under the ROC curve; trained networks reach 1
-_CHANCE = 0.6
+_TRAINED = 0.3  # a margin; SFace has 0.7, and under 0.15 with a wrong scaling
 _COLLAPSED = 0.99  # strangers' mean cosine
-_WEAK = 0.25  # a margin; SFace has 0.7, and under 0.15 with a wrong scaling
+_CHANCE = 0.6  # an area under the ROC curve
 _VERSION = 1
 
 
@@ -50,7 +49,7 @@ class Separation(NamedTuple):
 
     def overrules(self, stated: "Separation") -> bool:
         """An untrained network tells people apart a little under any scaling, so it keeps the stated one."""
-        is_telling = self.auc >= _RECOGNISES or stated.strangers > _COLLAPSED
+        is_telling = self.margin >= _TRAINED or stated.strangers > _COLLAPSED
         return is_telling and self.margin > stated.margin + _CLEAR_LEAD
 
 
@@ -76,7 +75,7 @@ def judged_pixels(runner: Runner, stated: Pixels, image: NetworkImage, key: str)
             "(a margin of %.2f in cosine, against %.2f with the pipeline's scaling).",
             *(list(_USUAL)[chosen - 1], own.margin, found[0].margin),
         )
-    if own.margin < _WEAK:
+    if own.margin < _TRAINED:
         log.warning(
             "The network hardly tells rendered people apart (a margin of %.2f in cosine, where SFace has "
             "0.7). Check its weights, and the scaling of its pixels.",

@@ -45,7 +45,7 @@ def compare(
     """
     chosen = None if threshold is None else Bounds.chosen(threshold)
     if run is None:
-        loaded = load_pipeline("default" if pipeline is None else pipeline, model=model)
+        loaded = load_pipeline(pipeline, model=model)
         bounds = chosen or pipeline_bounds(loaded)
     else:
         loaded, bounds = _borrowed(run, pipeline, model, chosen)

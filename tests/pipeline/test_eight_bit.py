@@ -15,7 +15,7 @@ def test_integers_are_used_only_where_they_keep_the_vector(understated, rounded,
     vectors = []
     for eight_bit in (True, False):
         settings = {"extends": "sface", "parts": {"embedding": {"descriptor": {"eight_bit": eight_bit}}}}
-        extractor = Extractor(load_pipeline(settings, model=model))
+        extractor = Extractor(load_pipeline(settings, model=model, allow_unfitted=True))
         (found,) = extractor.finder.everyone(Photo(photo.read_bytes()))
         vector = extractor.describe("embedding", extractor.image(found, found.fit), found.fit).vectors[0]
         vectors.append(vector / np.linalg.norm(vector))

@@ -11,17 +11,17 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
+import cv2
 import numpy as np
 import pytest
 from onnx_support import mobilenet
 
 from dfr.faces.decode import Photo
-from dfr.faces.runtime import Network
-from dfr.features import eight_bit, embedding
+from dfr.features import eight_bit, onnx_networks
 from dfr.geometry.lifting import Lifted
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.loading import load_pipeline
-from dfr.pipeline.reading import pipeline_names
+from dfr.pipeline.reading import merged, pipeline_names
 
 HERE = Path(__file__).parent
 KNOWN = HERE / "known_signatures.json"
@@ -31,7 +31,8 @@ OWN_CODE = b"""def describe(images, masks):
 """
 PLAIN_LBP = {"descriptor": {"method": "lbp", "blocks": [4, 4]}, "occlusion": {"method": "soft"}}
 CASES = {name: {"extends": name} for name in pipeline_names()} | {
-    "float": {"extends": "sface", "parts": {"embedding": {"descriptor": {"eight_bit": False}}}},
+    "sface": {"extends": "sface", "parts": {"embedding": {"descriptor": {"eight_bit": True}}}},
+    "flip": {"extends": "arcface", "parts": {"embedding": {"descriptor": {"flip": True}}}},
     "python": {
         "parts": {
             "own": {"descriptor": {"method": "python", "function": "known_code:describe", "blocks": [2, 1]}}
@@ -48,16 +49,19 @@ CASES = {name: {"extends": name} for name in pipeline_names()} | {
         for fill in ("mirror", "none")
     },
 }
-NETWORKS = ("sface", "arcface", "float")
+NETWORKS = ("sface", "arcface", "adaface", "magface", "facenet", "flip")
 
 
 def load_cases(folder):
     (folder / "known_code.py").write_bytes(OWN_CODE)
-    model = mobilenet(folder / "net.onnx")
+    sides = {name: 160 if name == "facenet" else 112 for name in NETWORKS}
+    models = {name: mobilenet(folder / f"{side}.onnx", side=side) for name, side in sides.items()}
+    as_stated = {"parts": {"embedding": {"descriptor": {"judge_scaling": False}}}}
+    cases = CASES | {name: merged(CASES[name], as_stated) for name in NETWORKS}
     with patch.object(sys, "path", [str(folder), *sys.path]):
         return {
-            name: load_pipeline(settings, model=model if name in NETWORKS else None, allow_unfitted=True)
-            for name, settings in CASES.items()
+            name: load_pipeline(settings, model=models.get(name), allow_unfitted=True)
+            for name, settings in cases.items()
         }
 
 
@@ -82,16 +86,11 @@ def of_signatures(pipeline):
 
 def of_network_alone(pipeline):
     """On fixed pixels and without bfloat16, processors agree closely enough to show a change of rounding."""
-
-    def exact(model, pixels, *, reduced_precision):
-        assert reduced_precision, "raise the onnx stage's version, and adapt this test"
-        return Network(model, pixels)
-
-    crops = (Photo(file.read_bytes()).pixels()[20:132, 20:132] for file in PHOTOS)
-    with patch.object(embedding, "Network", exact):
-        stage = pipeline.spec.parts["embedding"].descriptor
-        describe = stage.build(pipeline.spec.image.shape, pipeline.arrays("embedding.descriptor"))
-    return sketch(np.concatenate([describe(Lifted(crop, None, None))[0] for crop in crops]))
+    stage, shape = pipeline.spec.parts["embedding"].descriptor, pipeline.spec.image.shape
+    crops = (cv2.resize(Photo(file.read_bytes()).pixels()[20:132, 20:132], shape) for file in PHOTOS)
+    with patch.object(onnx_networks, "_REDUCED", {"INFERENCE_PRECISION_HINT": "f32"}):
+        describe = stage.build_for_batches(shape, pipeline.arrays("embedding.descriptor"))
+    return sketch(np.ravel(describe([Lifted(crop, None, None) for crop in crops])))
 
 
 def distance(ours, key):

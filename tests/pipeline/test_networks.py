@@ -1,61 +1,35 @@
-"""The downloaded detector, and embeddings in ONNX."""
+"""Pipelines that run a network, and its estimated threshold."""
 
 import json
+import pickle
+from dataclasses import replace
 
 import huggingface_hub
 import numpy as np
 import onnx
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
+from onnx_support import network
 
 import dfr
 from dfr.datasets.synthetic import render_people
 from dfr.errors import DfrError, UsageError
-from dfr.faces import downloads
 from dfr.features.embedding import five_point_map
 from dfr.matching.tiles import score_tile
+from dfr.matching.verdicts import Conditions, kind_of_pair
 from dfr.pipeline import strangers
+from dfr.pipeline.bounds import pipeline_bounds
 from dfr.pipeline.loading import load_pipeline
 from dfr.store.reading import Store
 
-
-@pytest.fixture(scope="module", autouse=True)
-def own_models_folder(tmp_path_factory):
-    """Estimated thresholds are kept there."""
-    folder = tmp_path_factory.mktemp("models")
-    for name, data in downloads.load_networks().items():
-        (folder / name).write_bytes(data)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DFR_MODELS", str(folder))
-        yield folder
-
-
-def network(path, side=112, seed=0, centring=False):
-    """Pools the crop to 14 × 14 and projects it. Like SFace, it lists an input that nothing reads."""
-    matrix = np.random.default_rng(seed).standard_normal((3 * (side // 8) ** 2, 64), np.float32)
-    nodes = [
-        helper.make_node("Constant", [], ["middle"], value_float=127.5),
-        helper.make_node("Identity", ["data"], ["pixels"]),
-        helper.make_node(
-            *(("Sub", ["pixels", "middle"]) if centring else ("Identity", ["pixels"])), ["centred"]
-        ),
-        helper.make_node("AveragePool", ["centred"], ["pooled"], kernel_shape=[8, 8], strides=[8, 8]),
-        helper.make_node("Flatten", ["pooled"], ["flat"]),
-        helper.make_node("MatMul", ["flat", "matrix"], ["vector"]),
-    ]
-    ports = {"data": ["batch", 3, side, side], "unused": [5], "vector": ["batch", 64]}
-    *inputs, output = (
-        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape) for name, shape in ports.items()
-    )
-    graph = helper.make_graph(nodes, "pool", inputs, [output], [numpy_helper.from_array(matrix, "matrix")])
-    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)]), path)
-    return path
+pytestmark = pytest.mark.usefixtures("own_models_folder")
 
 
 def witness(file):
     return load_pipeline("arcface", model=file, allow_unfitted=True).learned["embedding.descriptor.witness"]
 
 
+@pytest.mark.usefixtures("no_estimate")
 @pytest.mark.parametrize("family", ["sface", "arcface"])
 def test_any_network_runs_on_the_same_rails(family, rendered, rendered_run, tmp_path):
     dfr.run(rendered, tmp_path / "run", pipeline=family, model=network(tmp_path / "net.onnx"))
@@ -77,7 +51,7 @@ def test_an_unknown_network_gets_an_estimated_threshold_once(rendered, tmp_path,
     monkeypatch.setattr(strangers, "_estimate", None)
     first, second = sorted(rendered.parent.glob("*/*.jpg"))[:2]
     for command in (("compare", first, second, *options), ("search", tmp_path / "store.zarr", first)):
-        assert "for a false match rate of 1%, estimated on rendered faces" in cli(*command).out
+        assert "estimated on rendered faces; no rate was measured" in cli(*command).out
         assert json.loads(cli(*command, "--json").out)["threshold_estimated"]
         assert "estimated" not in cli(*command, "--threshold", "0.5").out
 
@@ -98,19 +72,22 @@ def test_the_estimate_holds_for_other_rendered_strangers(tmp_path):
     pipeline = load_pipeline("arcface", model=network(tmp_path / "net.onnx"))
     yaws = np.repeat([0, 75, -75], [150, 40, 40]) + np.random.default_rng(1).normal(0, 8, 230)
     faces = strangers.rendered_strangers(pipeline, yaws, seed=1)
-    matches = score_tile(pipeline.scoring, faces, faces) >= pipeline.scoring.threshold
+    matches = score_tile(pipeline.levelled_scoring, faces, faces) >= pipeline.scoring.threshold
+    assert pipeline.scoring.calibration is None  # its scores stay its own cosines
     assert 0.003 < matches[np.triu_indices(150, 1)].mean() < 0.03
     assert 0.003 < matches[:150, 150:].mean() < 0.03
 
 
-def test_a_network_to_which_all_faces_look_alike_gets_no_threshold(tmp_path):
-    model = onnx.load(network(tmp_path / "net.onnx"))
-    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.zeros((588, 64), np.float32), "matrix"))
-    model.graph.initializer.append(numpy_helper.from_array(np.ones(64, np.float32), "bias"))
-    model.graph.node.append(helper.make_node("Add", ["vector", "bias"], ["biased"]))
-    model.graph.output[0].name = "biased"
-    onnx.save(model, tmp_path / "alike.onnx")
-    assert load_pipeline("arcface", model=tmp_path / "alike.onnx").scoring.threshold is None
+def test_an_unlevelled_score_is_called_the_same_only_where_a_levelled_one_would_be(tmp_path):
+    pipeline = load_pipeline(model=network(tmp_path / "net.onnx"))
+    tables = {"yaw_edges": (-45.0, 45.0), "offset": np.eye(3) * [0.2, 0, 0.2], "gain": np.ones((3, 3))}
+    estimate = {name: np.array(table) for name, table in tables.items()} | {"threshold": np.array(0.3)}
+    moved, flat = (
+        pipeline_bounds(replace(pipeline, estimate=estimate | {"offset": share * estimate["offset"]}))
+        for share in (1, 0)
+    )
+    kinds = kind_of_pair(Conditions(np.array([0, 80, 80]), 1), Conditions(np.array([0, 80, -80]), 1))
+    np.testing.assert_allclose(moved.same[kinds] - flat.same[kinds], [0, 0.2, 0], atol=1e-6)
 
 
 def test_a_fit_replaces_the_estimate_and_still_levels_poses(tmp_path):
@@ -120,23 +97,6 @@ def test_a_fit_replaces_the_estimate_and_still_levels_poses(tmp_path):
     )
     assert loaded.scoring.calibration is not None
     assert not loaded.is_estimated
-
-
-@pytest.mark.parametrize("centring", [False, True])
-def test_a_network_may_take_its_channels_last(tmp_path, centring):
-    model = onnx.load(network(tmp_path / "first.onnx", centring=centring))
-    model.graph.node.insert(0, helper.make_node("Transpose", ["last"], ["data"], perm=[0, 3, 1, 2]))
-    model.graph.input[0].CopyFrom(
-        helper.make_tensor_value_info("last", onnx.TensorProto.FLOAT, ["batch", 112, 112, 3])
-    )
-    onnx.save(model, tmp_path / "last.onnx")
-    assert witness(tmp_path / "first.onnx") @ witness(tmp_path / "last.onnx") > 0.999
-
-
-def test_a_network_that_centres_pixels_itself_gets_them_raw(tmp_path):
-    files = (network(tmp_path / f"{centring}.onnx", centring=centring) for centring in (False, True))
-    first, second = map(witness, files)
-    assert first @ second > 0.999
 
 
 def test_a_vector_without_a_batch_axis_is_read_whole(tmp_path):
@@ -152,16 +112,22 @@ def test_a_bad_model_fails_before_work_with_the_remedy(rendered, tmp_path):
     cases = {None: "--model", "absent.onnx": "does not exist", "hf://owner": "OWNER/REPOSITORY/FILE"}
     cases |= {
         tmp_path / "text.onnx": "cannot be read",
-        network(tmp_path / "wide.onnx", 160): "160,160.*112 × 112",
+        tmp_path / "weights.pth": "checkpoint.*torch.export",
+        network(tmp_path / "bare.onnx", external=True): "bare.onnx.data does not exist",
     }
+    (tmp_path / "weights.pth").write_bytes(pickle.dumps({}))
+    (tmp_path / "bare.onnx.data").unlink()
     for model, message in cases.items():
         with pytest.raises(DfrError, match=message):
             dfr.extract(rendered, tmp_path / "store.zarr", pipeline="arcface", model=model)
         assert not (tmp_path / "store.zarr").exists()
     with pytest.raises(UsageError, match="sface or arcface"):
-        load_pipeline("default", model=tmp_path / "wide.onnx")
+        load_pipeline("default", model=tmp_path / "text.onnx")
+    with pytest.raises(DfrError, match="takes 112 × 112 pixels, and the pipeline's image has 160 × 160"):
+        load_pipeline("facenet", model=network(tmp_path / "net.onnx"))
 
 
+@pytest.mark.usefixtures("no_estimate")
 def test_sface_comes_from_its_makers_repository(tmp_path, monkeypatch):
     asked = []
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
