@@ -18,7 +18,7 @@ from dfr.errors import DfrError
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 50
 _NO_NUMBER = ["", "na", "n/a", "#n/a", "nan", "null", "none", "-"]
-_TOTAL = r"(?i)(?:grand |sub-? ?)?(?:totals?|sum|count|average|mean)\b[^./\\]*"
+_TOTAL = r"(?i:(?:grand |sub-? ?)?(?:totals?|sum|count|average|mean)\b[^./\\]*)|```"
 
 
 def read_table(
@@ -87,7 +87,10 @@ def composed(column: pd.Series) -> pd.Series:
 
 
 def _without_totals(table: pd.DataFrame, required: Sequence[str]) -> pd.DataFrame:
-    """Such a row starts with a word like "Total", and has at most a number in the required columns."""
+    """Such a row starts with a word like "Total", and has at most a number in the required columns.
+
+    The fence that ends a table pasted from Markdown goes too.
+    """
     doubtful = table
     for name in required:
         doubtful = doubtful[doubtful[name].str.fullmatch(rf"{_TOTAL}|[\d.,]*")]

@@ -26,6 +26,7 @@ SAVED = {
     "typeset angles": CLEAN.replace("-7.5", "−7.5°").replace(",,", ",n/a,"),
     "joined with itself": CLEAN + CLEAN,
     "a row of totals": CLEAN + "Total,,22.5,\n",
+    "a Markdown fence": "```csv\n" + CLEAN + "```\n",
     "totals after a gap": CLEAN + "\n,Grand Total: 3 people,,\n",
 }
 
