@@ -40,7 +40,8 @@ class Audit:
 
 def audit_store(store: Store, matches: Result) -> tuple[Audit, pd.DataFrame]:
     """The findings in a top-k result within one store, and the table of the images that it covers."""
-    rows, score, index = (matches.read(name) for name in ("probe", "score", "index"))
+    ascending = np.argsort(matches.read("probe"))  # a Dataset has its own order
+    rows, score, index = (matches.read(name)[ascending] for name in ("probe", "score", "index"))
     neighbour = np.where(index >= 0, np.searchsorted(rows, index), -1)
     table = store.table(_TABLE, rows).reset_index()
     subject, names = pd.factorize(table["subject"].where(table["subject"] != ""))

@@ -22,6 +22,7 @@ from dfr.store.lock import writer_lock
 from dfr.store.matches import MATCHES, RUN_MATCHES, Result, erase_rows
 from dfr.store.output import claim_empty_folder, kind_of
 from dfr.store.reading import Store
+from dfr.store.staleness import is_current, is_true_of
 
 RUN_AUDIT = "audit"
 RECORD = "audit.json"
@@ -62,8 +63,12 @@ def open_audit(location: locations.Location) -> Audit:
         url = locations.join(url, RUN_AUDIT)
     if not (_record(url) or {}).get("state"):
         raise DfrError(f"{url} holds no finished audit. Make one with `dfr audit`.")
-    store = Result(locations.join(url, RUN_MATCHES)).store_url("probe")
-    if store and Store(store).state != (_record(url) or {})["state"]:
+    result = Result(locations.join(url, RUN_MATCHES))
+    store, of_result = (
+        result.store_url("probe"),
+        result.attrs["probe"]["state"] == (_record(url) or {})["state"],
+    )
+    if store and not (of_result and is_true_of(result, "probe", Store.of(store))):
         raise DfrError(f"{url} is stale: {store} has changed since. Run `dfr audit` again.")
     return Audit(**{name: _read_list(url, name) for name in LISTS})
 
@@ -100,7 +105,7 @@ def erase_in_audit(
             _write(url, DECISIONS, kept)
         erase_rows(result, store.url, rows, state_before=state_before)
         matches = Result(result) if kind_of(result) == MATCHES else None
-        if matches and matches.finished and matches.attrs["probe"]["state"] == store.state:
+        if matches and matches.finished and is_current(matches, "probe", store):
             save_audit(url, store, matches)
 
 

@@ -44,7 +44,7 @@ def find_outputs(store: Store, also: Iterable[str]) -> list[Outputs]:
     waiting = [store.url, *named]
     while waiting:
         if (url := waiting.pop(0)) not in found:
-            found[url] = _outputs_of(store if url == store.url else Store(url), also)
+            found[url] = _outputs_of(store if url == store.url else Store.of(url), also)
             waiting += found[url].of_kind("store") + fellow_stores(url)
     reached = {*found, *(output.url for each in found.values() for output in each.made + each.unclaimed)}
     for place in also:
@@ -101,12 +101,12 @@ def _is_of(output: Output, store: Store, is_noted: bool) -> bool:
     if kind == "comparison":
         return saved.is_comparison_of(url, store) or (is_noted and _could_be_of(output, store))
     if kind == "store":
-        return kind_of(url) == schema.SIGNATURES and _is_imported_from(Store(url), store)
+        return kind_of(url) == schema.SIGNATURES and _is_imported_from(Store.of(url), store)
     return True
 
 
 def _is_imported_from(imported: Store, store: Store) -> bool:
-    if "arrays" not in imported.attrs:
+    if not imported.attrs.keys() & {"arrays", schema.OPENED_FROM}:
         return False
     roots = ({source["root"] for source in each.attrs["sources"]} for each in (imported, store))
     return bool(set.intersection(*roots)) or bool(

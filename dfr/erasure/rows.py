@@ -66,15 +66,21 @@ def other_mentions(wanted: Wanted, traces: Traces) -> list[str]:
     return found
 
 
-def erase(writer: Writer, wanted: Wanted, traces: Traces, where: str | None) -> None:
-    """What keeps the rows out is saved first, so that nothing can come back if this is interrupted."""
-    forgotten, barred = Forgotten(writer), np.union1d(wanted.rows, traces.misfiled)
-    paths = writer.read("path", barred)
+def kept_out(store: Store, wanted: Wanted, traces: Traces, where: str | None) -> Forgotten:
+    """The store's record of whom to keep out, with this erasure added."""
+    forgotten, barred = Forgotten(store), np.union1d(wanted.rows, traces.misfiled)
+    paths = store.read("path", barred)
     forgotten.add("subject", wanted.people)
-    forgotten.add("path", path_keys(writer.read("source_index", barred), paths))
+    forgotten.add("path", path_keys(store.read("source_index", barred), paths))
     forgotten.add("ending", endings(paths))
     forgotten.add("content", wanted.hashes)
     forgotten.add("condition", [where or ""])
+    return forgotten
+
+
+def erase(writer: Writer, wanted: Wanted, traces: Traces, where: str | None) -> None:
+    """What keeps the rows out is saved first, so that nothing can come back if this is interrupted."""
+    forgotten = kept_out(writer, wanted, traces, where)
     repair(writer)
     forgotten.save(writer)
     if len(traces.relabelled) or len(traces.misfiled):

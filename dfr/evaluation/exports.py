@@ -21,9 +21,11 @@ from dfr.jobs.pool import Execution
 from dfr.status import Status
 from dfr.store import matches
 from dfr.store.derived import register
+from dfr.store.matches_dataset import open_matches
 from dfr.store.output import kind_of
 from dfr.store.reading import Store
 from dfr.store.selection import COLUMN, Selection
+from dfr.store.staleness import own_variables, store_of
 
 TABLE_FORMATS = ("csv", "parquet")
 MOST_EXPORTED_SCORES = 50_000_000
@@ -55,8 +57,8 @@ def export_table(
     """A row per image, with every column of the store, and the pose in 300W-LP's convention too."""
     opened = Store.of(store)
     selection = Selection.of(opened, where, limit).announced()
-    table = opened.table(rows=selection.rows).reset_index()
-    angles = poses_as_300w_lp(opened.read("camera_parameters", selection.rows))
+    table = opened.table(rows=(rows := opened.in_order(selection.rows))).reset_index()
+    angles = poses_as_300w_lp(opened.read("camera_parameters", rows))
     if np.isfinite(angles).any():
         table[["yaw_300w_lp", "pitch_300w_lp", "roll_300w_lp"]] = angles.astype(np.float32)
     table["status"] = table["status"].map({status.value: status.name.lower() for status in Status})
@@ -142,16 +144,16 @@ def _is_match_result(source: Any) -> bool:
 
 
 def _match_table(location: locations.Location) -> pd.DataFrame:
-    found = matches.open_matches(location)
+    found = open_matches(location)
     if found["score"].size > MOST_EXPORTED_SCORES:
         raise DfrError(
             f"{location} holds over {MOST_EXPORTED_SCORES:,} scores. Read it with dfr.open_matches."
         )
     table = found.to_dataframe().reset_index().rename(columns={"index": "gallery"}).dropna(subset="score")
-    if "gallery_path" not in table and (
-        url := matches.Result(locations.absolute(location)).store_url("gallery")
-    ):
-        names = Store(url).table(["path", "subject"]).add_prefix("gallery_")
+    result = matches.Result(found.encoding["source"])
+    if "gallery_path" not in table and (gallery := store_of(result, "gallery")):
+        columns = ["path"] if "subject" in own_variables(result, "gallery") else ["path", "subject"]
+        names = gallery.table(columns).add_prefix("gallery_")
         table = table.join(names, on="gallery")
     return table.assign(**{COLUMN: found.attrs["selection"]}) if found.attrs.get("selection") else table
 

@@ -3,21 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from dfr import locations
-from dfr.errors import DfrError
 from dfr.evaluation.images import Images
-from dfr.store.matches import RUN_MATCHES, SIDES, Result
+from dfr.store.matches import Result
 from dfr.store.reading import Store
+from dfr.store.staleness import matches_of_run
 
 
 def run_matches(store: Store) -> Result | None:
     """The top-k result beside a run's store, if it is finished and current."""
-    try:
-        result = Result(locations.join(locations.parent(store.url), RUN_MATCHES))
-    except DfrError:
-        return None
-    current = result.finished and all(result.attrs[side]["state"] == store.state for side in SIDES)
-    return result if current and "index" in result.documents else None
+    result = matches_of_run(store)[1]
+    return result if result and "index" in result.documents else None
 
 
 def closest_pairs(images: Images, matches: Result, limit: int) -> pd.DataFrame:

@@ -43,7 +43,8 @@ def read_pairs(url: str, store: Store, images: Images) -> pd.DataFrame:
             raise DfrError(f"{url}, line {line}: {listed['mated'][line]!r} should be 1 (same person) or 0.")
     else:
         people = images.person[pairs]
-        if len(unknown := pairs.index[((people < 0) & (pairs >= 0)).any(axis=1)]):
+        takes_part = np.r_[images.selected, False][pairs]
+        if len(unknown := pairs.index[((people < 0) & takes_part).any(axis=1)]):
             raise DfrError(f"{url}, line {unknown[0]}: an image has no subject, so add a column 'mated'.")
         mated = people[:, 0] == people[:, 1]
     pairs["mated"] = np.asarray(mated, bool)

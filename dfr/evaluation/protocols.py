@@ -37,8 +37,10 @@ def protocols_for(store: Store) -> list[str]:
     return [*own, "frontal-gallery", "all-pairs"]
 
 
-def select_images(table: pd.DataFrame, options: Options, where: str | None, limit: int | None) -> Images:
-    selection = Selection.of(table, where, limit)
+def select_images(
+    table: pd.DataFrame, options: Options, where: str | None, limit: int | None, store: Store | None = None
+) -> Images:
+    selection = Selection.of(table, where, limit, store)
     if not selection.is_satisfied:
         raise DfrError(f"No image satisfies {where!r}." if where else "The store holds no images.")
     images = Images(table, options, selection)
@@ -58,7 +60,7 @@ def evaluate_runs(
     if fusion and (fusion not in get_args(Rule) or len(runs) < 2):
         raise UsageError(f"Fusion is {' or '.join(get_args(Rule))}, and needs two stores or more.")
     try:
-        images = select_images(table, request.options, request.where, request.limit)
+        images = select_images(table, request.options, request.where, request.limit, runs[0].store)
     except DfrError as error:
         raise type(error)(f"{error} {request.reminder}".strip()) from None
     protocol = request.protocol or _usual_protocol(runs[0].store, images)
@@ -92,6 +94,7 @@ def describe(run: Run, first: Run, images: Images, trials: Trials | None) -> dic
         "pipeline": store.attrs["pipeline"]["name"],
         "fingerprint": store.attrs["fingerprint"],
         "state": store.state,
+        **({"dataset": store.difference} if store.difference else {}),
         "layout": store.attrs.get("layout"),
         "synthetic": bool(marks.isin(["1", "1.0", "true", "yes"]).any()),
         "seen_in_training": _seen_in_training(run, first, trials) if trials else [],

@@ -78,4 +78,4 @@ def _names(stores: list[Store]) -> list[str]:
     for names in (pipelines, [path.name.removesuffix(".zarr") for path in paths], list(map(str, paths))):
         if len(set(names)) == len(names):
             return names
-    raise UsageError("The same store is given twice.")
+    raise UsageError("The same store is given twice. To compare Datasets of one store, name them in a dict.")

@@ -79,7 +79,7 @@ def _rows(store: Store, selection: Selection) -> np.ndarray:
         )
     if pending := np.count_nonzero(store.status[selection.rows] == Status.PENDING):
         log.warning(f"{pending:,} images of {store.url} are not extracted yet, and match nothing.")
-    return selection.rows if selection.is_partial else np.arange(store.size)
+    return store.in_order(selection.rows) if selection.is_partial else store.rows
 
 
 def _write(
@@ -185,9 +185,7 @@ def _chunks(plan: Plan, task: Task) -> list[tuple[slice, ...]]:
 
 def _write_tile(plan: Plan, document: dict[str, Any], staging: Staging, task: Task) -> dict[str, Staged]:
     """A worker's part of a dense result. Returns the staged chunks, by their file in the result."""
-    scores = plan.load(task).dense()
-    if plan.pairing == Pairing.ONCE and task[0] == task[1]:
-        scores = np.fmax(scores, scores.T)
+    scores = plan.dense(task)
     encoded = (
         encode_chunk("score", document, (down.start, across.start), values)
         for (down, across), values in zip(_chunks(plan, task), (scores, scores.T), strict=False)

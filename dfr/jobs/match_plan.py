@@ -62,6 +62,7 @@ class Plan:
         if self.probes.url != self.gallery.url:
             return Pairing.ALL
         one_set = np.array_equal(self.probe_rows, self.gallery_rows) and (np.diff(self.probe_rows) > 0).all()
+        one_set = one_set and self.probes.state == self.gallery.state  # two Datasets of one store may differ
         return Pairing.ONCE if one_set and self.scoring.symmetric else Pairing.OTHERS
 
     @cached_property
@@ -111,6 +112,13 @@ class Plan:
         gallery = probes if self._is_diagonal(task) else read_signatures(self.gallery, rows[1])
         return BlockPair(self.scoring, probes, gallery, *rows, self.pairing, self.quantise)
 
+    def dense(self, task: Task) -> np.ndarray:
+        """A block of the whole matrix, on either side of the diagonal."""
+        if self.pairing == Pairing.ONCE and task[0] > task[1]:
+            return self.dense((task[1], task[0])).T
+        scores = self.load(task).dense()
+        return np.fmax(scores, scores.T) if self._is_diagonal(task) else scores
+
     def pool(self, execution: Execution) -> AbstractContextManager[Pool]:
         seconds = self.pairs * value_count(self.scoring) * 1e-11
         needs = sorted({self.probes.url, self.gallery.url})
@@ -144,10 +152,11 @@ def sample_scores(store: Store, rows: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 def check_comparable(probes: Store, gallery: Store) -> None:
-    if (
-        probes.attrs["fingerprint"] != gallery.attrs["fingerprint"]
-        or probes.scoring.parts != gallery.scoring.parts
-    ):
+    # A Dataset may hold a store's int8 vectors as floats.
+    ours, theirs = (
+        [part.model_dump(exclude={"dtype"}) for part in s.scoring.parts] for s in (probes, gallery)
+    )
+    if probes.attrs["fingerprint"] != gallery.attrs["fingerprint"] or ours != theirs:
         first, second = (f"{store.url} ({describe_method(store)})" for store in (probes, gallery))
         remedy = "Recompute one with the other's: dfr extract SOURCE --out STORE --pipeline NAME --upgrade"
         if not (probes.attrs["pipeline"]["origin"] or gallery.attrs["pipeline"]["origin"]):

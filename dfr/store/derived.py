@@ -14,7 +14,7 @@ from dfr import locations
 from dfr.errors import DfrError
 from dfr.store import schema
 from dfr.store.output import DERIVED, kind_of
-from dfr.store.reading import Store
+from dfr.store.reading import SavedDataset, Store
 
 Kind = Literal["matches", "audit", "report", "comparison", "store", "export"]
 
@@ -26,6 +26,10 @@ class Output(NamedTuple):
 
 def register(store: Store, kind: Kind, url: str) -> None:
     """Note an output before it is written. Whoever cannot write beside the store leaves no note."""
+    _refuse_place_of_run(store, kind, url)
+    if isinstance(store, SavedDataset) and (origin := store.attrs.get(schema.OPENED_FROM)):
+        with suppress(DfrError):  # so that an erasure in its store reaches this output too
+            register(Store(origin["url"]), "store", store.url)
     entry = json.dumps({"kind": kind, "url": url, "store": store.url}).encode()
     folder = _folder(store)
     location = locations.join(folder, f"{hashlib.sha256(entry).hexdigest()[:32]}.json")
@@ -68,6 +72,16 @@ def registered(store: Store) -> list[Output]:
             places = _places(entry["url"], entry["store"], store.url)
             outputs += [Output(entry["kind"], place) for place in places if locations.exists(place)]
     return list(dict.fromkeys(outputs))
+
+
+def _refuse_place_of_run(store: Store, kind: Kind, url: str) -> None:
+    """A run's own report, matches and audit are taken to be of its store, so a changed Dataset has none."""
+    run = store.url.removesuffix(f"/{schema.RUN_STORE}")
+    if store.difference and url in (run, f"{run}/matches.zarr", f"{run}/audit") and kind != "comparison":
+        raise DfrError(
+            f"{url} is for the results of the run itself, from which this Dataset differs. "
+            "Choose another output."
+        )
 
 
 def _folder(store: Store) -> str:

@@ -43,8 +43,11 @@ class Forgotten:
     def add(self, kind: str, values: Iterable[str]) -> None:
         self._digests.update(self._digest(kind, value) for value in values if value)
 
+    def record(self) -> dict[str, str | list[str]]:
+        return {"salt": self._salt, "digests": sorted(self._digests)}
+
     def save(self, writer: "Writer") -> None:
-        writer.set_attrs(forgotten={"salt": self._salt, "digests": sorted(self._digests)})
+        writer.set_attrs(forgotten=self.record())
 
     def _digest(self, kind: str, value: str) -> str:
         return hashlib.blake2b(

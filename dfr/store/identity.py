@@ -108,6 +108,7 @@ class Names:
     """
 
     def __init__(self, store: Store, *, loose: bool = True) -> None:
+        store = store.original  # a photo that a Dataset leaves out keeps its name
         self._store, self._loose = store, loose
         self._paths, self._sources = store.read("path"), store.read("source_index")
         self._roots = [_parts(root) for root in _roots(store)]

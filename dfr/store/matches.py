@@ -36,7 +36,6 @@ from dfr.store.reading import Store
 from dfr.store.staging import Staged, Staging, discard_staging
 
 if TYPE_CHECKING:
-    import xarray as xr
     import zarr
 
 MATCHES = "matches"
@@ -53,15 +52,6 @@ _MEANINGS = {
     "probe": "row in the probe store",
     "gallery": "row in the gallery store",
 }
-
-
-def open_matches(location: locations.Location) -> "xr.Dataset":
-    """Open a match result, or the one in a run's folder. An unfinished, stale or damaged one raises."""
-    from dfr.store.matches_dataset import lazy_dataset
-
-    url = locations.absolute(location)
-    inside = locations.join(url, RUN_MATCHES)
-    return lazy_dataset(Result(inside if kind_of(url) != MATCHES and kind_of(inside) == MATCHES else url))
 
 
 def histograms_beside(store: Store) -> Iterator[dict[str, np.ndarray]]:
@@ -84,7 +74,7 @@ def erase_rows(
 
     A result that was up to date with `state_before` stays so. Matching again refills its shortened lists.
     """
-    url, erased = locations.absolute(result), Store(store)
+    url, erased = locations.absolute(result), Store.of(store)
     if kind_of(url) != MATCHES or not len(rows):
         return
     with writer_lock(url) as lock:
@@ -118,6 +108,10 @@ class Result:
     def finished(self) -> bool:
         return bool(self.documents)
 
+    @property
+    def variables(self) -> list[str]:
+        return list(self.documents)
+
     def store_url(self, side: str) -> str | None:
         """Where a side's store is now: beside the result if they were moved together, else where it was."""
         record = self.attrs[side]
@@ -139,6 +133,8 @@ class Result:
             ) from error
         finally:
             self._check_unchanged()
+
+    read_part = read
 
     def load(self, file: str) -> dict[str, np.ndarray]:
         """The checkpoint or the histograms. Empty if the file is absent, or fails its checksum."""
@@ -293,9 +289,9 @@ class ResultWriter(Result):
         """No one else can write."""
 
 
-def _describe(store: Store, result_url: str) -> dict[str, str]:
+def _describe(store: Store, result_url: str) -> dict[str, Any]:
     relative = ""
     if not (locations.is_remote(store.url) or locations.is_remote(result_url)):
         with suppress(ValueError):  # another drive
             relative = os.path.relpath(store.url, result_url).replace(os.sep, "/")
-    return {"url": store.url, "relative": relative, "state": store.state}
+    return {"url": store.url, "relative": relative, **store.identify()}

@@ -1,53 +1,38 @@
 """A match result as a lazy xarray Dataset, with the paths and subjects that its stores hold."""
 
 import logging
-from typing import Any
 
-import numpy as np
 import xarray as xr
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
+from dfr import locations
 from dfr.errors import DfrError
-from dfr.store.matches import SIDES, Result
+from dfr.store.dataset import lazy_dataset, names_along
+from dfr.store.matches import MATCHES, RUN_MATCHES, SIDES, Result
+from dfr.store.output import kind_of
 from dfr.store.reading import Store
+from dfr.store.staleness import own_variables, store_of
 
 
-class _Checked(BackendArray):
-    def __init__(self, result: Result, name: str) -> None:
-        self._result, self._name = result, name
-        self.shape = tuple(result.documents[name]["shape"])
-        self.dtype = np.dtype(result.documents[name]["data_type"])
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
-        return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.OUTER, self._read)
-
-    def _read(self, key: tuple[Any, ...]) -> np.ndarray:
-        return self._result.read(self._name, key)
+def open_matches(location: locations.Location) -> xr.Dataset:
+    """Open a match result, or the one in a run's folder. An unfinished, stale or damaged one raises."""
+    url = locations.absolute(location)
+    inside = locations.join(url, RUN_MATCHES)
+    return matches_dataset(Result(inside if kind_of(url) != MATCHES and kind_of(inside) == MATCHES else url))
 
 
-def lazy_dataset(result: Result) -> xr.Dataset:
+def matches_dataset(result: Result, *matched: Store) -> xr.Dataset:
+    """The names come from the probes and the gallery that were `matched`, or else from the stores on disk."""
     if not result.finished:
         raise DfrError(f"{result.url} is unfinished. Run the same `dfr match` again to finish it.")
-    variables = {}
-    for name, document in result.documents.items():
-        data = result.read(name) if name in SIDES else indexing.LazilyIndexedArray(_Checked(result, name))
-        variables[name] = xr.Variable(document["dimension_names"], data, document["attributes"])
-    dataset = xr.Dataset(variables, attrs=dict(result.attrs))
-    urls = {side: result.store_url(side) for side in SIDES}
-    stores = {url: Store(url) for url in urls.values() if url}
-    for side, url in urls.items():
-        if url is None:
+    dataset = lazy_dataset(result)
+    for side, store in zip(SIDES, matched or [store_of(result, side) for side in SIDES], strict=True):
+        if store is None:
             logging.getLogger("dfr").warning(
                 f"The {side} store of {result.url} is gone, so its rows have no names."
             )
-        elif stores[url].state != result.attrs[side]["state"]:
-            raise DfrError(f"{result.url} is stale: {url} has changed since. Run `dfr match` again.")
-        elif side in variables:
-            names = stores[url].dataset()[["path", "subject"]].isel(image=dataset[side].values)
-            names = names.drop_vars("image").rename(
-                image=side, path=f"{side}_path", subject=f"{side}_subject"
-            )
-            dataset = dataset.assign_coords(names.variables)
-    dataset.encoding["source"] = result.url
+        elif side in dataset.coords:
+            names = names_along(side, store, dataset[side].to_numpy())
+            if not matched and "subject" in own_variables(result, side):
+                del names[f"{side}_subject"]  # a result holds no names, and the store has other ones
+            dataset = dataset.assign_coords(names)
     return dataset

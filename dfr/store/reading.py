@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
@@ -18,12 +18,16 @@ from dfr.status import Status
 from dfr.store import migration, schema
 from dfr.store.chunks import DiskArray, ZarrArray, open_array
 from dfr.store.output import DOCUMENT, KIND, DamagedStoreError, read_root
-from dfr.store.schema import Role
+from dfr.store.schema import OPENED_FROM, Role
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
+    from dfr.store.contents import Contents
+
+# What a verb takes as a store: the path of a store or a run, or a Dataset that began as `dfr.open`'s.
+StoreLike = Union[locations.Location, "xr.Dataset", "Store"]
 Rows = slice | np.ndarray | list[int]
 EVERY_ROW = slice(None)
 
@@ -35,11 +39,17 @@ def find_store(location: locations.Location) -> str:
     return inside if read_root(url) is None and read_root(inside) is not None else url
 
 
+class SavedDatasetError(DfrError):
+    """xarray wrote these arrays, so only `Store.of` reads them."""
+
+
 class Store:
     """Reads whole rows only: one that had no face or was unfinished at opening stays blank.
 
     A missing or damaged chunk raises, and so does a read after finished rows were rewritten.
     """
+
+    difference = ""  # how a view differs from its store, as a sentence
 
     def __init__(self, location: locations.Location, *, salvage: bool = False) -> None:
         """With `salvage`, rows whose status cannot be read count as pending, and `lost_status` has them."""
@@ -50,6 +60,11 @@ class Store:
         self.attrs: dict[str, Any] = root["attributes"]
         if self.attrs["format_version"] > schema.FORMAT_VERSION:
             raise DfrError(f"{self.url} was written by a newer dfr. Upgrade dfr to open it.")
+        if _is_saved_by_xarray(root):
+            raise SavedDatasetError(
+                f"{self.url} is a Dataset that xarray saved, which dfr can read but not add to or check. "
+                f"Make a store of it with `dfr import {self.url} --out STORE`."
+            )
         if not root.get("consolidated_metadata"):
             raise DfrError(f"Another program edited {self.url}. Run zarr.consolidate_metadata on it.")
         # The root document is replaced in one step, so it alone says which arrays and rows exist.
@@ -61,18 +76,37 @@ class Store:
         self.status = self._salvage_status() if salvage else self._fetch("status", EVERY_ROW)
 
     @staticmethod
-    def of(store: "Store | xr.Dataset | locations.Location") -> "Store":
-        """The store behind a path, or behind a Dataset from `dfr.open`."""
+    def of(store: StoreLike, *, salvage: bool = False) -> "Store":
+        """The store at a path, or one that reads what a Dataset holds."""
         if isinstance(store, Store):
             return store
         if isinstance(store, str | os.PathLike):
-            return Store(store)
-        if "source" not in store.encoding:
-            raise DfrError("This Dataset is not an opened store. Pass the store's path.")
-        opened = Store(store.encoding["source"])
-        if "image" not in store.indexes or not np.array_equal(store["image"], np.arange(opened.size)):
-            raise DfrError("This Dataset is only part of its store. Pass the store, and select with where=.")
-        return opened
+            with suppress(SavedDatasetError):
+                return Store(store, salvage=salvage)
+            return SavedDataset(find_store(store))
+        from dfr.store.contents import changed_contents, location_of  # xarray is slow to import
+
+        opened = Store.of(location_of(store))
+        contents = changed_contents(store, opened)
+        return DatasetView(opened, contents) if contents else opened
+
+    @property
+    def original(self) -> "Store":
+        """The store on disk that a view is of; otherwise this one."""
+        return self
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The row numbers, in the order of the Dataset if this store is one."""
+        return np.arange(self.size)
+
+    def in_order(self, rows: np.ndarray) -> np.ndarray:
+        """Ascending row numbers, put in the order of `rows`."""
+        return rows
+
+    def identify(self) -> dict[str, Any]:
+        """What a result records, to tell later whether it is still true of its store."""
+        return {"state": self.state}
 
     @property
     def size(self) -> int:
@@ -142,6 +176,15 @@ class Store:
 
     __getitem__ = read
 
+    def read_part(self, name: str, key: tuple[Any, ...]) -> np.ndarray:
+        """Part of one variable, by a number, a slice or an array of numbers for each dimension."""
+        rows, *rest = key
+        single = isinstance(rows, int | np.integer)
+        values = self.read(name, [int(rows)] if single else rows)
+        for axis in reversed(range(len(rest))):
+            values = values[(slice(None),) * (axis + 1) + (rest[axis],)]
+        return values[0, ...] if single else values
+
     def signatures(self, rows: Rows = EVERY_ROW) -> dict[str, Patches]:
         return {
             part.name: Patches(*(self.read(name, rows) for name in schema.signature_names(part.name)))
@@ -192,9 +235,9 @@ class Store:
         return {Status(code).name.lower(): int(count) for code, count in enumerate(counts) if count}
 
     def dataset(self) -> "xr.Dataset":
-        from dfr.store.dataset import lazy_dataset
+        from dfr.store.dataset import store_dataset
 
-        return lazy_dataset(self)
+        return store_dataset(self)
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_arrays": {}}
@@ -252,3 +295,111 @@ class Store:
         revision = (read_root(self.url) or {}).get("attributes", {}).get("revision")
         if revision != self.attrs["revision"]:
             raise DfrError(f"Rows of {self.url} were rewritten after it was opened. Open it again.")
+
+
+class _DatasetStore(Store):
+    """Reads a Dataset's rows under the numbers that they have in its store. The other rows read as erased.
+
+    So the row numbers in every result are the store's, and `forget` erases from a result as from any other.
+    """
+
+    def __init__(self, url: str, contents: "Contents") -> None:
+        self.url, self._contents, self._arrays = url, contents, {}
+        self.attrs, self.documents, self.status = contents.attrs, contents.documents, contents.status
+        self.difference = contents.difference
+        self._places = np.full(self.size, -1)
+        self._places[contents.rows] = np.arange(len(contents.rows))
+
+    @property
+    def state(self) -> str:
+        return self._contents.state
+
+    @property
+    def rows(self) -> np.ndarray:
+        return self._contents.rows
+
+    def in_order(self, rows: np.ndarray) -> np.ndarray:
+        return rows[np.argsort(self._places[rows])]
+
+    def _fetch(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
+        self.check_unchanged()
+        places, values = self._places[rows], self._contents.values[name]
+        return self.blank(name, len(places)) if values is None else values[places]
+
+
+class DatasetView(_DatasetStore):
+    """A store as a Dataset in memory has changed it. What the Dataset left alone is read from the store."""
+
+    def __init__(self, store: Store, contents: "Contents") -> None:
+        super().__init__(store.url, contents)
+        self._store = store
+
+    @property
+    def original(self) -> Store:
+        return self._store
+
+    @property
+    def pair_protocols(self) -> list[str]:
+        return self._store.pair_protocols
+
+    def pairs(self, protocol: str) -> "pd.DataFrame":
+        return self._store.pairs(protocol)
+
+    def identify(self) -> dict[str, Any]:
+        # The names of a user's own columns stay out, since they may name a person.
+        own = [name for name in self._contents.values if name in schema.FIXED or self.role(name) is Role.FACE]
+        own += ["scoring"] * (self.scoring != self._store.scoring)
+        return {"state": self.state, "dataset": {"of_state": self._store.state, "own": own}}
+
+    def check_unchanged(self) -> None:
+        self._store.check_unchanged()
+
+    def _fetch(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
+        return super()._fetch(name, rows) if name in self._contents.values else self._store.read(name, rows)
+
+
+class SavedDataset(_DatasetStore):
+    """A Dataset that `to_zarr` saved, whole or in part. It needs its store only for a list of pairs."""
+
+    def __init__(self, url: str) -> None:
+        from dfr.store.contents import saved_contents
+
+        self.url = url
+        self._version = self._root_version()
+        super().__init__(url, saved_contents(url))
+
+    @property
+    def pair_protocols(self) -> list[str]:
+        return self.attrs.get(OPENED_FROM, {}).get("pair_protocols", [])
+
+    def pairs(self, protocol: str) -> "pd.DataFrame":
+        if protocol not in self.pair_protocols:
+            return super().pairs(protocol)
+        url = self.attrs[OPENED_FROM]["url"]
+        with suppress(DfrError, IndexError):
+            if url != self.url:
+                store = Store.of(url)
+                rows = self.rows[
+                    (store.status[self.rows] != Status.ERASED) & (self.status[self.rows] != Status.ERASED)
+                ]
+                if np.array_equal(store.read("path", rows), self.read("path", rows)):
+                    return store.pairs(protocol)
+        raise DfrError(
+            f"xarray did not save the pairs of {protocol} in {self.url}, and {url} no longer has them. "
+            "Give their file, or another protocol."
+        )
+
+    def check_unchanged(self) -> None:
+        if self._root_version() != self._version:
+            raise DfrError(f"{self.url} was saved again after it was opened. Open it again.")
+
+    def _root_version(self) -> str:
+        from dfr.store.contents import files_digest
+
+        return files_digest(locations.join(self.url, DOCUMENT))
+
+
+def _is_saved_by_xarray(root: dict[str, Any]) -> bool:
+    """xarray gives every float a `_FillValue`, which dfr never does."""
+    yaw = (root.get("consolidated_metadata") or {}).get("metadata", {}).get("yaw", {})
+    return OPENED_FROM in root["attributes"] or "_FillValue" in yaw.get("attributes", {})

@@ -16,6 +16,7 @@ from dfr.status import Status
 FORMAT_VERSION = 1
 SIGNATURES = "signatures"
 RUN_STORE = "signatures.zarr"
+OPENED_FROM = "opened_from"  # the attribute by which an xarray Dataset names its store
 PAIRS = "pairs"
 PAIR_FIELDS = ("first", "second", "same", "fold")
 TEXT = "string"

@@ -10,6 +10,7 @@ from dfr import locations
 from dfr.datasets.where import FALSE, TRUE, UNDECIDED, answer, check_limit
 from dfr.status import Status
 from dfr.store import schema
+from dfr.store.reading import Store
 from dfr.words import count, printable
 
 MEASURED = frozenset(name for name, variable in schema.FIXED.items() if variable.role is schema.Role.FACE)
@@ -36,10 +37,14 @@ class Selection:
     available: int
     failures_left_out: int = 0
     meanings: dict[str, str] = field(default_factory=dict)
+    difference: str = ""  # of the Dataset that the images are from
 
     @classmethod
-    def of(cls, images: Any, where: str | None = None, limit: int | None = None) -> "Selection":
-        """`images` is a Store, or a DataFrame of its columns."""
+    def of(
+        cls, images: Any, where: str | None = None, limit: int | None = None, store: Store | None = None
+    ) -> "Selection":
+        """`images` is a Store, or a DataFrame of the columns of `store`."""
+        store = images if isinstance(images, Store) else store
         check_limit(limit)
         status = np.asarray(images["status"])
         present = status != Status.ERASED
@@ -47,10 +52,13 @@ class Selection:
             truth, meanings = np.full(len(status), TRUE), dict[str, str]()
         else:
             truth, meanings, _ = answer(images, where, MEASURED, status != Status.OK)
-        rows = np.flatnonzero(present & (truth != FALSE))[:limit]
+        rows = np.flatnonzero(present & (truth != FALSE))
+        if limit is not None:
+            rows = np.sort((store.in_order(rows) if store else rows)[:limit])
         left_out = np.count_nonzero(present & (truth == FALSE) & (status > Status.OK))
         undecided = rows[truth[rows] == UNDECIDED]
-        return cls(where, limit, rows, undecided, int(present.sum()), int(left_out), meanings)
+        difference = store.difference if store else ""
+        return cls(where, limit, rows, undecided, int(present.sum()), int(left_out), meanings, difference)
 
     @property
     def certain(self) -> np.ndarray:
@@ -64,13 +72,13 @@ class Selection:
 
     @property
     def is_partial(self) -> bool:
-        return self.where is not None or self.limit is not None
+        return self.where is not None or self.limit is not None or bool(self.difference)
 
     @property
     def text(self) -> str:
         """The condition and the counts in a line. It is empty if nothing was asked for."""
-        if not self.is_partial:
-            return ""
+        if self.where is None and self.limit is None:
+            return self.difference
         line = f"Selected {len(self.rows):,} of {count(self.available, 'image')}"
         if self.where is not None:
             line += f" where {printable(self.where)}"
@@ -82,7 +90,7 @@ class Selection:
             line += f". That includes {len(self.undecided):,} without a signature, which it cannot rule out"
         if self.failures_left_out:
             line += f". It leaves out {count(self.failures_left_out, 'failed image')}"
-        return f"{line}."
+        return f"{line}. {self.difference}".rstrip()
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -110,5 +118,7 @@ class Selection:
         url = locations.join(out, _NOTE) if locations.is_folder(out) else f"{out}.{_NOTE}"
         if self.is_partial:
             locations.write_bytes(url, f"{self.text}\n".encode())
-        elif locations.exists(url) and locations.read_bytes(url).startswith(b"Selected "):
+        elif locations.exists(url) and locations.read_bytes(url).startswith(
+            (b"Selected ", b"From a Dataset ")
+        ):
             locations.remove(url)

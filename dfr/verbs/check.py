@@ -67,6 +67,8 @@ def _check_matches(url: str, checkup: Checkup) -> None:
         checkup.notes.append("Running `dfr match` again repairs it.")
     elif checkup.ok:
         try:
-            matches.open_matches(url)
+            from dfr.store.matches_dataset import open_matches
+
+            open_matches(url)
         except DfrError as error:
             checkup.notes.append(str(error))

@@ -89,6 +89,8 @@ def refresh_reports(
     try:
         if not record:
             raise DfrError("It did not say how it was made.")
+        if record["about"].get("dataset"):
+            raise DfrError("It was of a Dataset, so evaluate that again.")
         request, (runs, table) = Request.from_record(record).under(None), line_up([store or folder])
         if request.may_name(runs[0].store, names):
             raise DfrError("Its condition or protocol could name who was erased, so give those again.")

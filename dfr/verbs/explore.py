@@ -30,9 +30,10 @@ from dfr.plot.album import Album
 from dfr.plot.matrix import matrix as draw_matrix
 from dfr.status import Status
 from dfr.store import matches
-from dfr.store.output import kind_of, read_root
+from dfr.store.output import read_root
 from dfr.store.reading import Store
 from dfr.store.selection import Selection
+from dfr.store.staleness import matches_of_run
 
 Value = TypeVar("Value")
 # Past this many images, scoring them all takes too long to do unasked.
@@ -73,6 +74,9 @@ class Explorer(Album):
 
     def refreshed(self) -> "Explorer":
         """Itself, or a new explorer if the store or its report has changed since."""
+        if self.store.difference:  # only its Dataset can make it again
+            self.store.check_unchanged()
+            return self
         same = self.store.attrs["state"] and self.is_current()
         return self if same else explore(self.store.url, **self._method)
 
@@ -87,10 +91,6 @@ class Explorer(Album):
     def progress(self) -> dict[str, Any]:
         """How far each job is, and the failures by cause."""
         counts = np.bincount(self.store.status, minlength=len(Status))
-        url = locations.join(self.folder, matches.RUN_MATCHES)
-        matching = (
-            "absent" if kind_of(url) != matches.MATCHES else "done" if run_matches(self.store) else "stale"
-        )
         return {
             "pipeline": self.store.attrs["pipeline"]["name"],
             "images": int(counts.sum() - counts[Status.ERASED]),
@@ -98,7 +98,7 @@ class Explorer(Album):
             "acquired": int(counts[Status.OK]),
             "failures": self.poses().failure_counts(),
             "finished": bool(self.store.attrs["state"]) and not counts[Status.PENDING],
-            "matches": "unfinished" if matching == "stale" and not matches.Result(url).finished else matching,
+            "matches": matches_of_run(self.store)[0],
             "absent_sources": [
                 s["root"] for s in self.store.attrs["sources"] if not locations.exists(s["root"])
             ],

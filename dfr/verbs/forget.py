@@ -18,6 +18,7 @@ from dfr.erasure import rows as store_rows
 from dfr.erasure.look_alikes import LookAlike, find_look_alikes
 from dfr.erasure.outputs import Outputs, find_outputs, mentions_any, summary_of
 from dfr.erasure.request import Wanted, resolve
+from dfr.erasure.saved_dataset import erase_in_saved_dataset
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation import saved
 from dfr.locations import Location
@@ -26,7 +27,7 @@ from dfr.store import matches
 from dfr.store.derived import Output
 from dfr.store.lock import Lock, writer_lock
 from dfr.store.output import DamagedStoreError, runs_in
-from dfr.store.reading import Store
+from dfr.store.reading import SavedDataset, Store
 from dfr.store.writing import Writer
 from dfr.verbs.evaluate import refresh_reports
 from dfr.words import count, printable
@@ -109,14 +110,16 @@ def forget(
     paths = [photos.escape(name) for name in _listed(path)]
     if not (subjects or paths or where) or "" in (*subjects, *paths):
         raise UsageError("Say what to forget: a subject, an image's path, or a condition.")
+    if not isinstance(store, str | os.PathLike):
+        raise UsageError("forget changes the whole store, so give its path, and say what to forget.")
     first_run, *_ = runs_in(locations.absolute(store)) or [os.fspath(store)]
-    url, named = Store(first_run, salvage=True).url, list(map(locations.absolute, _listed(also)))
+    url, named = Store.of(first_run, salvage=True).url, list(map(locations.absolute, _listed(also)))
     with ExitStack() as held:
         locks = {url: held.enter_context(writer_lock(url))}
-        reached = find_outputs(Store(url, salvage=True), named)
+        reached = find_outputs(Store.of(url, salvage=True), named)
         for other in reached[1:]:
             locks[other.store.url] = held.enter_context(writer_lock(other.store.url))
-            other.store = Store(other.store.url, salvage=True)
+            other.store = Store.of(other.store.url, salvage=True)
         first = resolve(reached[0].store, subjects, paths, where, partial(_is_named_in, reached))
         wanted = [first, *(first.in_another(other.store) for other in reached[1:])]
         traces = list(map(store_rows.find_traces, wanted))
@@ -199,8 +202,11 @@ def _erase(
 ) -> list[str]:
     """One output that cannot be cleaned does not spare the others. Returns what went wrong."""
     url, state_before = wanted.store.url, wanted.store.state
-    store_rows.erase(Writer(url, lock), wanted, traces, where)
-    store, failures = Store(url), []
+    if isinstance(wanted.store, SavedDataset):
+        erase_in_saved_dataset(wanted, traces, where)
+    else:
+        store_rows.erase(Writer(url, lock), wanted, traces, where)
+    store, failures = Store.of(url), []
     # Every erased row, so that the same command finishes one that was interrupted.
     erased = np.flatnonzero(store.status == Status.ERASED)
     # Listed again, for what was written since: any later writer finds the store changed.

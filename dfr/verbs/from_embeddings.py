@@ -47,10 +47,12 @@ def from_embeddings(
     of one `name` can be matched with each other; the default is the file's. With `same_pipeline`, the
     vectors are those of the pipeline of `poses`, and keep its weights, calibration and threshold.
 
-    `embeddings` may also be a store, whose signatures then get the manifest's rows and labels.
+    `embeddings` may also be a store or a Dataset, whose signatures then get the manifest's rows and labels.
     """
     is_file = isinstance(embeddings, str | os.PathLike)
-    if is_file and kind_of(find_store(embeddings)) == schema.SIGNATURES:
+    if isinstance(embeddings, xr.Dataset) or (
+        is_file and kind_of(find_store(embeddings)) == schema.SIGNATURES
+    ):
         vectors, poses, same_pipeline = None, embeddings, True
     elif poses is None and (manifest is None or same_pipeline):
         raise UsageError(
@@ -65,7 +67,7 @@ def from_embeddings(
             f"There are {len(vectors):,} vectors for {len(table):,} images. "
             "Give one row per image, in order, and a row of NaN where the model found no face."
         )
-    rows = np.arange(len(table))
+    rows = known.rows if known and manifest is None else np.arange(len(table))
     barred = np.zeros(len(table), bool)
     if known and manifest is not None:
         rows = importing.join_by_path(table, root, known)
@@ -98,7 +100,7 @@ def from_embeddings(
 def _read_manifest(manifest: Any, known: Store | None) -> tuple[pd.DataFrame, str]:
     """The labels, under names that hide none of the store's variables, and the folder of the photos."""
     if manifest is None and known:
-        return known.table(["path", "subject"]).reset_index(drop=True), ""
+        return known.table(["path", "subject"], known.rows).reset_index(drop=True), ""
     if isinstance(manifest, pd.DataFrame):
         if "path" not in manifest:
             raise DfrError("The manifest needs a column `path`.")

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dfr import locations
 from dfr.status import Status
 from dfr.store import schema
 from dfr.store.identity import vanished_rows
-from dfr.store.output import kind_of
-from dfr.store.reading import Store
+from dfr.store.reading import Store, StoreLike
 from dfr.store.selection import Selection
+from dfr.store.staleness import matches_of_run
 from dfr.words import count, printable
 
 _EXAMPLES = 3
+_MATCHES = {"absent": None, "done": "up to date"}
 
 
 @dataclass(repr=False)
@@ -67,7 +67,7 @@ class StoreInfo:
         return "\n".join([*(printable(f"{name:<11}{text}") for name, text in rows), "", self.outcome()])
 
 
-def info(store: Any, *, where: str | None = None, limit: int | None = None) -> StoreInfo:
+def info(store: StoreLike, *, where: str | None = None, limit: int | None = None) -> StoreInfo:
     """What a store or a run holds, and which of its images failed."""
     opened = Store.of(store)
     selection = Selection.of(opened, where, limit)
@@ -89,24 +89,9 @@ def info(store: Any, *, where: str | None = None, limit: int | None = None) -> S
         "subjects": len(set(subjects) - {""}),
         "unlabelled": int((subjects == "").sum()),
         "selection": selection.to_dict(),
-        "statuses": opened.counts(np.union1d(rows, np.flatnonzero(opened.status == Status.ERASED))),
+        "statuses": opened.counts(np.union1d(rows, opened.rows[opened.status[opened.rows] == Status.ERASED])),
         "vanished": len(np.intersect1d(rows, vanished_rows(opened))),
         "columns": opened.columns,
-        "matches": _matches(opened),
+        "matches": _MATCHES.get(progress := matches_of_run(opened.original)[0], progress),
     }
     return StoreInfo(facts, failures)
-
-
-def _matches(store: Store) -> str | None:
-    """The state of the run's match result, if the store is a run's."""
-    if not store.url.endswith(schema.RUN_STORE):
-        return None
-    from dfr.store import matches
-
-    url = locations.join(locations.parent(store.url), matches.RUN_MATCHES)
-    if kind_of(url) != matches.MATCHES:
-        return None
-    result = matches.Result(url)
-    if not result.finished:
-        return "unfinished"
-    return "up to date" if store.state in (result.attrs[side]["state"] for side in matches.SIDES) else "stale"

@@ -7,7 +7,7 @@ from dfr.errors import UsageError
 from dfr.jobs.histograms import Binning
 from dfr.jobs.match import match_stores
 from dfr.jobs.pool import Execution
-from dfr.store.matches import open_matches
+from dfr.store.matches import Result
 from dfr.store.reading import Store
 from dfr.store.selection import Selection
 
@@ -57,7 +57,9 @@ def match(
         binning=binning,
         shared=shared,
     )
-    return open_matches(out)
+    from dfr.store.matches_dataset import matches_dataset
+
+    return matches_dataset(Result(locations.absolute(out)), ours, against[0] if against else ours)
 
 
 def all_pairs_histograms(store: Store, chosen: Selection) -> Binning | None:
@@ -69,4 +71,4 @@ def all_pairs_histograms(store: Store, chosen: Selection) -> Binning | None:
     from dfr.evaluation.verification import all_pairs_binning
 
     (run,), table = line_up([store])
-    return all_pairs_binning(run, select_images(table, Options(), chosen.where, chosen.limit))
+    return all_pairs_binning(run, select_images(table, Options(), chosen.where, chosen.limit, store))

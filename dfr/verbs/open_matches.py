@@ -1,5 +1,5 @@
 """`dfr.open_matches`."""
 
-from dfr.store.matches import open_matches
+from dfr.store.matches_dataset import open_matches
 
 __all__ = ["open_matches"]

@@ -24,9 +24,11 @@ from dfr.pipeline.finder import Found, surroundings
 from dfr.pipeline.stages.shapes import with_identity
 from dfr.progress import progress
 from dfr.status import ImageError, Status
-from dfr.store.matches import Result, open_matches
+from dfr.store.matches import SIDES, Result
+from dfr.store.matches_dataset import open_matches
 from dfr.store.reading import Store
 from dfr.store.selection import COLUMN
+from dfr.store.staleness import own_variables, store_of
 
 _SECONDS_PER_PAIR = 0.01
 _TASK_PAIRS = 400
@@ -62,10 +64,15 @@ def rescore(
         raise UsageError(
             f"{matches} is a dense result. Make a list of candidates with `dfr match --top-k K`."
         )
-    urls = [Result(found.encoding["source"]).store_url(side) for side in ("probe", "gallery")]
-    if None in urls:
+    result = Result(found.encoding["source"])
+    probes, gallery = (store_of(result, side) for side in SIDES)
+    if probes is None or gallery is None:
         raise DfrError(f"Re-scoring needs the stores that {matches} was made from.")
-    probes, gallery = (Store(str(url)) for url in urls)
+    if changed := [name for side in SIDES for name in own_variables(result, side)]:
+        raise DfrError(
+            f"{matches} is of a Dataset with its own {changed[0]}, which is not kept. "
+            "Save the Dataset with to_zarr, and match that."
+        )
     loaded = pipeline_of(probes, pipeline, model)
     if loaded.spec.image.method not in ("lifted", "frontal"):
         raise UsageError(f"{loaded.name} describes a flat crop, which no 3D shape changes.")

@@ -109,8 +109,6 @@ def test_a_store_from_arrays(from_arrays):
     assert store.table(["subject", "take"], [2, 1]).values.tolist() == [["7", 2], ["", 1]]
     assert np.isnan(store.read("yaw")).sum() == 1100
     assert Store.of(store.dataset()).state == store.state
-    with pytest.raises(DfrError, match="only part"):
-        Store.of(store.dataset().isel(image=[1]))
     with pytest.raises(DfrError, match="a store already"):
         write_store(store.url, store.table(), store.signatures(), scoring=SCORING)
 
