@@ -3,16 +3,20 @@
 import os
 from dataclasses import dataclass
 
+import numpy as np
+from PIL import Image
+
 from dfr import locations
 from dfr.errors import DfrError
 from dfr.faces.decode import Photo
+from dfr.faces.in_memory import as_file
 from dfr.matching.verdicts import Conditions
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.face import Face
 from dfr.status import ImageError, Status
 from dfr.words import printable
 
-PhotoInput = locations.Location | bytes
+PhotoInput = locations.Location | bytes | np.ndarray | Image.Image
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,9 @@ def find_faces(
     extractor: Extractor, photo: PhotoInput, *, every_face: bool = False
 ) -> list[tuple[Face, FaceUsed]]:
     """The photo's subject, or all its faces from left to right. Raises DfrError if it has none."""
-    name = "photo" if isinstance(photo, bytes) else os.fspath(photo)
+    name = os.fspath(photo) if isinstance(photo, str | os.PathLike) else "photo"
     try:
-        decoded = Photo(
-            photo if isinstance(photo, bytes) else locations.read_bytes(locations.absolute(photo))
-        )
+        decoded = Photo(_file_of(photo))
         faces = extractor.extract_all(decoded) if every_face else [extractor.extract(decoded)]
         if not faces:
             raise ImageError(Status.NO_FACE)
@@ -55,6 +57,12 @@ def find_faces(
         raise DfrError(f"Cannot use {name} ({error}).") from error
     faces.sort(key=lambda face: face.box[0])
     return [(face, _used(name, face)) for face in faces]
+
+
+def _file_of(photo: PhotoInput) -> bytes:
+    if isinstance(photo, str | os.PathLike):
+        return locations.read_bytes(locations.absolute(photo))
+    return photo if isinstance(photo, bytes) else as_file(photo)
 
 
 def _used(photo: str, face: Face) -> FaceUsed:

@@ -36,12 +36,12 @@ def compare(
     threshold: float | None = None,
     run: Any = None,
 ) -> Comparison:
-    """Say whether two photos, given as paths or bytes, show one person. `first` is the probe.
+    """Say whether two photos show one person. Each is a path, a file's bytes, an RGB array or a Pillow image.
 
     `match` is True, False, or None for undecided, which comes with a `remedy`. Two photos alone are judged by
     cautious thresholds that hold for every kind of photo measured. With a `run` or store of similar photos,
     its own strangers set the thresholds and its pipeline reads the photos. Otherwise the pipeline is
-    "default". Your own `threshold` decides in place of either.
+    "default". Your own `threshold` decides in place of either. `first` is the probe.
     """
     chosen = None if threshold is None else Bounds.chosen(threshold)
     if run is None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import dfr
 from dfr.faces.decode import Photo
 from dfr.faces.in_memory import as_file
 from dfr.status import ImageError
@@ -43,3 +44,10 @@ def test_a_pillow_image_is_read_as_its_file_is(mode, kind):
 def test_other_arrays_are_refused(array):
     with pytest.raises(ImageError, match="not an image"):
         as_file(array)
+
+
+def test_compare_and_search_give_the_scores_of_the_file(rendered, rendered_run):
+    first, second = sorted(rendered.parent.glob("synthetic-001/*.jpg"))[:2]
+    with Image.open(first) as image, Image.open(second) as other:
+        assert dfr.compare(np.asarray(image), other).score == dfr.compare(first, second).score
+        assert dfr.search(rendered_run, image).matches.equals(dfr.search(rendered_run, first).matches)
