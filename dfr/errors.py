@@ -7,3 +7,7 @@ class DfrError(Exception):
 
 class UsageError(DfrError, ValueError):
     """An option or argument is wrong. Exit status 2."""
+
+
+class DamagedStoreError(DfrError):
+    """A chunk is missing, or fails its checksum."""

@@ -21,7 +21,7 @@ from dfr.words import count, printable
 
 log = logging.getLogger("dfr")
 
-_SLAB_VALUES = 1 << 22
+_BLOCK_VALUES = 1 << 22
 
 
 def read_vectors(embeddings: Any) -> np.ndarray:
@@ -61,8 +61,8 @@ class SafeVectors:
 
 def usable_rows(vectors: np.ndarray) -> np.ndarray:
     """A row with NaN or infinity, or with only zeros, is a failure to acquire."""
-    slabs = (vectors[span] for span in spans(len(vectors), _SLAB_VALUES // vectors[0].size + 1))
-    return np.concatenate([np.isfinite(slab).all(axis=(1, 2)) & slab.any(axis=(1, 2)) for slab in slabs])
+    blocks = (vectors[span] for span in spans(len(vectors), _BLOCK_VALUES // vectors[0].size + 1))
+    return np.concatenate([np.isfinite(block).all(axis=(1, 2)) & block.any(axis=(1, 2)) for block in blocks])
 
 
 def join_by_path(table: pd.DataFrame, root: str, store: Store) -> np.ndarray:

@@ -19,7 +19,7 @@ from dfr.store.reading import Store
 from dfr.store.schema import Role
 from dfr.store.writing import Writer, create_store
 
-_SLAB_ROWS = 16384
+_BLOCK_ROWS = 16384
 
 
 def write_store(
@@ -77,28 +77,28 @@ def write_store(
             root = locations.absolute(source)
             writer.set_sources([{"url": root, "root": root, "layout": layout}])
         write_labels(writer, np.full(len(labels), -1), labels, **(own or {}))
-        writer.commit(arrays=_write_slabs(writer, arrays))
+        writer.commit(arrays=_write_blocks(writer, arrays))
         for protocol, listed in (pairs or {}).items():
             writer.set_pairs(protocol, listed)
         writer.finish()
     return Store(url)
 
 
-def _write_slabs(writer: Writer, arrays: dict[str, Any]) -> str:
+def _write_blocks(writer: Writer, arrays: dict[str, Any]) -> str:
     """Returns a digest of the arrays, which no content hash covers."""
     digest = hashlib.sha256()
-    for start in range(0, writer.size, _SLAB_ROWS):
-        rows = np.arange(start, min(start + _SLAB_ROWS, writer.size))
-        slab = {name: np.array(array[start : start + len(rows)]) for name, array in arrays.items()}
-        if "status" not in slab:
-            weights = [slab[schema.signature_names(part.name)[1]] for part in writer.scoring.parts]
-            slab["status"] = np.where(np.hstack(weights).any(axis=1), Status.OK, Status.NO_FACE)
-        for name, values in slab.items():
-            blank = ~writer.role(name).holds(slab["status"])
+    for start in range(0, writer.size, _BLOCK_ROWS):
+        rows = np.arange(start, min(start + _BLOCK_ROWS, writer.size))
+        block = {name: np.array(array[start : start + len(rows)]) for name, array in arrays.items()}
+        if "status" not in block:
+            weights = [block[schema.signature_names(part.name)[1]] for part in writer.scoring.parts]
+            block["status"] = np.where(np.hstack(weights).any(axis=1), Status.OK, Status.NO_FACE)
+        for name, values in block.items():
+            blank = ~writer.role(name).holds(block["status"])
             if name != "status":
                 values[blank] = writer.blank(name, 1)
             if name.startswith("signature"):
                 digest.update(values.tobytes())
-        writer.write_rows(rows, slab)
-        writer.erase(rows[slab["status"] == Status.ERASED])
+        writer.write_rows(rows, block)
+        writer.erase(rows[block["status"] == Status.ERASED])
     return digest.hexdigest()[:32]

@@ -8,7 +8,7 @@ import numpy as np
 
 from dfr import locations
 from dfr.datasets.folders import is_clutter
-from dfr.errors import DfrError
+from dfr.errors import DamagedStoreError, DfrError
 from dfr.store import lock
 from dfr.store.schema import RUN_STORE, SIGNATURES
 
@@ -21,10 +21,6 @@ KIND = "dfr_kind"
 SEVERAL_RUNS = ".dfr.runs"
 DERIVED = ".dfr.derived"  # ends the name of the list of what was made from a store
 GROUP = {"zarr_format": 3, "node_type": "group", "attributes": {}}
-
-
-class DamagedStoreError(DfrError):
-    """A chunk is missing, or fails its checksum."""
 
 
 def zarr_store(url: str, *, strict: bool = True) -> "ZarrStore":

@@ -4,7 +4,7 @@ from typing import Any
 
 from zarr.storage import WrapperStore
 
-from dfr.store.output import DamagedStoreError
+from dfr.errors import DamagedStoreError
 
 
 class StrictStore(WrapperStore):

@@ -42,8 +42,8 @@ def from_embeddings(
 ) -> xr.Dataset:
     """Make a store, scored by cosine, from an array or .npy file with one row per row of the manifest.
 
-    A row of NaN or of zeros is a failure to acquire. `poses` is a store of the same photos, which lends
-    its poses, labels and protocols by path; without a manifest, the rows are that store's. Only stores
+    A row of NaN or of zeros is a failure to acquire. `poses` is a store of the same photos, whose
+    poses, labels and protocols are copied by path; without a manifest, the rows are that store's. Only stores
     of one `name` can be matched with each other; the default is the file's. With `same_pipeline`, the
     vectors are those of the pipeline of `poses`, and keep its weights, calibration and threshold.
 
@@ -90,11 +90,11 @@ def from_embeddings(
         method = _method_of(known, vectors, rows)
     else:
         method = _new_method(np.asarray(vectors), name or Path(embeddings if is_file else out).stem)
-    lent = _lent(known, table, rows) if known else {"table": table}
+    copied = _copied_from(known, table, rows) if known else {"table": table}
     if known:
         register(known, "store", locations.absolute(out))
         known.check_unchanged()
-    return write_store(out, source=root, shared=shared, **method, **lent).dataset()
+    return write_store(out, source=root, shared=shared, **method, **copied).dataset()
 
 
 def _read_manifest(manifest: Any, known: Store | None) -> tuple[pd.DataFrame, str]:
@@ -147,7 +147,7 @@ def _method_of(known: Store, vectors: np.ndarray | None, rows: np.ndarray) -> di
     }
 
 
-def _lent(known: Store, table: pd.DataFrame, rows: np.ndarray) -> dict[str, Any]:
+def _copied_from(known: Store, table: pd.DataFrame, rows: np.ndarray) -> dict[str, Any]:
     """What the store of the same photos adds. Its paths replace the manifest's, so the photos are found."""
     faces = [name for name, variable in schema.FIXED.items() if variable.role is schema.Role.FACE]
     places = [name for name in ("source_index", "tar_offset", "tar_size") if name in known.documents]

@@ -15,7 +15,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--manifest", metavar="M", help="the images, in order (default: those of --poses)")
     parser.add_argument("--out", required=True, metavar="STORE")
     parser.add_argument(
-        "--poses", metavar="STORE", help="a store of the same photos, to lend poses and labels by path"
+        "--poses",
+        metavar="STORE",
+        help="a store of the same photos, whose poses and labels are copied by path",
     )
     parser.add_argument(
         "--name", help="of the model; only stores of one name can be matched (default: the file's)"
