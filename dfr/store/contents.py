@@ -230,12 +230,13 @@ def _is_signature(name: str) -> bool:
 
 
 def _describe(store: "Store", rows: np.ndarray, own: list[str], dropped: list[str]) -> str:
-    present, facts = np.flatnonzero(store.status != Status.ERASED), []
-    if len(left_out := np.setdiff1d(present, rows)):
-        failed = np.count_nonzero(store.status[left_out] > Status.OK)
-        share = f"holds {len(present) - len(left_out):,} of the store's {count(len(present), 'image')}"
+    present, kept, facts = store.status != Status.ERASED, np.zeros(store.size, bool), []
+    kept[rows] = True
+    if (present & ~kept).any():
+        failed = np.count_nonzero(present & ~kept & (store.status > Status.OK))
+        share = f"holds {np.sum(present & kept):,} of the store's {count(int(present.sum()), 'image')}"
         facts.append(share + f", leaving out {failed:,} that failed" * bool(failed))
-    if not np.array_equal(rows, store.rows[np.isin(store.rows, rows)]):
+    if not np.array_equal(rows, store.rows[kept[store.rows]]):
         facts.append("has its own order")
     elif not facts and len(rows) < len(store.rows):
         facts.append("leaves out erased rows")

@@ -307,7 +307,7 @@ class _DatasetStore(Store):
         self.url, self._contents, self._arrays = url, contents, {}
         self.attrs, self.documents, self.status = contents.attrs, contents.documents, contents.status
         self.difference = contents.difference
-        self._places = np.full(self.size, -1)
+        self._places = np.full(self.size, -1, np.int32)
         self._places[contents.rows] = np.arange(len(contents.rows))
 
     @property
