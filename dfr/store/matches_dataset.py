@@ -14,7 +14,12 @@ from dfr.store.staleness import own_variables, store_of
 
 
 def open_matches(location: locations.Location) -> xr.Dataset:
-    """Open a match result, or the one in a run's folder. An unfinished, stale or damaged one raises."""
+    """Open a match result, or the one in a run's folder. An unfinished, stale or damaged one raises.
+
+    >>> found = dfr.open_matches(run)
+    >>> dict(found["score"].sizes)
+    {'probe': 30, 'rank': 10}
+    """
     url = locations.absolute(location)
     inside = locations.join(url, RUN_MATCHES)
     return matches_dataset(Result(inside if kind_of(url) != MATCHES and kind_of(inside) == MATCHES else url))

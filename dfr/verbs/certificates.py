@@ -15,6 +15,9 @@ def certificates(out: locations.Location) -> Path:
 
     Returns a Dask configuration file. With `DASK_CONFIG` set to it, schedulers, workers and clients
     use TLS only, accept only holders of the key, and serve nothing over plain HTTP.
+
+    >>> dfr.certificates("tls").name
+    'dask.json'
     """
     folder = locations.absolute(out)
     if locations.is_remote(folder):

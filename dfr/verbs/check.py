@@ -30,7 +30,11 @@ class Checkup:
 
 
 def check(store: locations.Location) -> Checkup:
-    """Read every chunk of a store, a match result, or both in a run's folder. Changes nothing."""
+    """Read every chunk of a store, a match result, or both in a run's folder. Changes nothing.
+
+    >>> dfr.check(run).ok
+    True
+    """
     url, checkup = locations.absolute(store), Checkup([], [], [])
     if kind_of(url) == matches.MATCHES:
         _check_matches(url, checkup)

@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
+from dfr.keywords import PipelineLike
 from dfr.matching.tiles import Signatures, score_pairs
 from dfr.matching.verdicts import Bounds, Verdict
 from dfr.pipeline.bounds import pipeline_bounds
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.loading import Pipeline, load_pipeline
 from dfr.pipeline.query import FaceUsed, PhotoInput, find_faces
+
+if TYPE_CHECKING:
+    from dfr.store.reading import StoreLike
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,10 +35,10 @@ def compare(
     first: PhotoInput,
     second: PhotoInput,
     *,
-    pipeline: Any = None,
+    pipeline: PipelineLike | None = None,
     model: str | None = None,
     threshold: float | None = None,
-    run: Any = None,
+    run: "StoreLike | None" = None,
 ) -> Comparison:
     """Say whether two photos show one person. Each is a path, a file's bytes, an RGB array or a Pillow image.
 
@@ -42,6 +46,10 @@ def compare(
     cautious thresholds that hold for every kind of photo measured. With a `run` or store of similar photos,
     its own strangers set the thresholds and its pipeline reads the photos. Otherwise the pipeline is
     "default". Your own `threshold` decides in place of either. `first` is the probe.
+
+    >>> turned, frontal = photos / "synthetic-001/00_yaw-30.jpg", photos / "synthetic-001/02_yaw+00.jpg"
+    >>> dfr.compare(turned, frontal).match
+    True
     """
     chosen = None if threshold is None else Bounds.chosen(threshold)
     if run is None:
@@ -63,7 +71,9 @@ def compare(
     )
 
 
-def _borrowed(run: Any, pipeline: Any, model: str | None, chosen: Bounds | None) -> tuple[Pipeline, Bounds]:
+def _borrowed(
+    run: "StoreLike", pipeline: PipelineLike | None, model: str | None, chosen: Bounds | None
+) -> tuple[Pipeline, Bounds]:
     # Two photos alone do without these, which are slow to import.
     from dfr.jobs.store_pipeline import pipeline_of
     from dfr.jobs.strangers import store_bounds

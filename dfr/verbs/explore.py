@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -25,15 +25,20 @@ from dfr.evaluation.protocols import protocols_for, select_images
 from dfr.evaluation.request import Request, run_folder
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import Run, image_table
+from dfr.keywords import PipelineLike
 from dfr.pipeline.loading import Pipeline
 from dfr.plot.album import Album
 from dfr.plot.matrix import matrix as draw_matrix
 from dfr.status import Status
 from dfr.store import matches
 from dfr.store.output import read_root
-from dfr.store.reading import Store
+from dfr.store.reading import Store, StoreLike
 from dfr.store.selection import Selection
 from dfr.store.staleness import matches_of_run
+
+if TYPE_CHECKING:
+    from dfr.pipeline.query import PhotoInput
+    from dfr.verbs.search import Search
 
 Value = TypeVar("Value")
 # Past this many images, scoring them all takes too long to do unasked.
@@ -41,10 +46,16 @@ LARGE = 50_000
 _POSE_COLUMNS = ("status", "yaw", "pitch", "label_yaw", "label_pitch")
 
 
-def explore(run: Any, *, pipeline: Any = None, model: str | None = None) -> "Explorer":
+def explore(run: StoreLike, *, pipeline: PipelineLike | None = None, model: str | None = None) -> "Explorer":
     """Open a run or a store to look at its faces, pairs and errors, as the dashboard does.
 
     The store's own pipeline lifts faces. Give `pipeline` or `model` if it has moved, or runs your own code.
+
+    >>> explorer = dfr.explore(run)
+    >>> explorer.find("synthetic-002").tolist()
+    [5, 6, 7, 8, 9]
+    >>> sorted(explorer.neighbours(5, count=4)["image"])
+    [6, 7, 8, 9]
     """
     return Explorer(Store.of(run), pipeline, model)
 
@@ -52,11 +63,11 @@ def explore(run: Any, *, pipeline: Any = None, model: str | None = None) -> "Exp
 class Explorer(Album):
     """A run as it was when opened. Each part is read when first needed, and kept."""
 
-    def __init__(self, store: Store, pipeline: Any, model: str | None) -> None:
+    def __init__(self, store: Store, pipeline: PipelineLike | None, model: str | None) -> None:
         super().__init__(store, lambda: self._kept("pipeline", self._load_pipeline))
         self.folder = run_folder(store)
         self.name, self.large = PurePath(self.folder).name, store.size > LARGE
-        self._method = {"pipeline": pipeline, "model": model}
+        self._method: dict[str, Any] = {"pipeline": pipeline, "model": model}
         self._request = saved.read_json(self.folder, saved.REQUEST)
         self._values: dict[Hashable, Any] = {}
         self._variant = lru_cache(4)(lambda base, options: base.with_options(**vars(options)))
@@ -202,7 +213,7 @@ class Explorer(Album):
         table.attrs["selection"] = said
         return table
 
-    def search(self, photo: Any, **options: Any) -> Any:
+    def search(self, photo: "PhotoInput", **options: Any) -> "Search":
         """`dfr.search` in this store."""
         return dfr.search(self.store, photo, pipeline=self._pipeline(), **options)
 

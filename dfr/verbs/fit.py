@@ -4,7 +4,6 @@ import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from dfr.datasets.photos import locate, shard_of
 from dfr.datasets.sources import Source, read_source
 from dfr.errors import DfrError, UsageError
 from dfr.jobs.pool import Execution, Pool
+from dfr.keywords import PipelineLike
 from dfr.matching.collection import Collection
 from dfr.matching.scoring import Scoring
 from dfr.matching.tiles import Signatures, score_tile
@@ -73,7 +73,7 @@ def fit(
     source: locations.Location,
     out: locations.Location,
     *,
-    pipeline: Any = "default",
+    pipeline: PipelineLike = "default",
     model: str | Path | None = None,
     meshes: str | Path | None = None,
     threshold_only: bool = False,
@@ -90,6 +90,10 @@ def fit(
 
     At most `sample` images are read, however many there are. The threshold comes from people who are left
     out of the fit. `meshes` is a folder of registered meshes from which to retrain the shape models first.
+
+    >>> fitted = dfr.fit(photos, "fitted", threshold_only=True, false_match_rate=0.1)
+    >>> dfr.extract(photos, "faces.zarr", pipeline="fitted", limit=1).scoring["false_match_rate"]
+    0.1
     """
     execution = Execution.of(workers, scheduler)
     if sample < 1 or seed < 0:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from dfr import locations
 from dfr.datasets.manifests import read_manifest
@@ -23,17 +24,17 @@ from dfr.store.arrays import write_store
 from dfr.store.derived import register
 from dfr.store.forgotten import Forgotten
 from dfr.store.output import kind_of
-from dfr.store.reading import Store, find_store
+from dfr.store.reading import Store, StoreLike, find_store
 
 _OUTCOMES = ("content_hash", "detail", "file_stamp", "hint_stamp")
 
 
 def from_embeddings(
-    embeddings: Any,
+    embeddings: ArrayLike | StoreLike,
     manifest: locations.Location | pd.DataFrame | None = None,
     *,
     out: locations.Location,
-    poses: Any = None,
+    poses: StoreLike | None = None,
     name: str | None = None,
     same_pipeline: bool = False,
     where: str | None = None,
@@ -48,12 +49,17 @@ def from_embeddings(
     vectors are those of the pipeline of `poses`, and keep its weights, calibration and threshold.
 
     `embeddings` may also be a store or a Dataset, whose signatures then get the manifest's rows and labels.
+
+    >>> import numpy as np
+    >>> vectors = np.random.default_rng(0).normal(size=(30, 64))  # a row for each of the run's images
+    >>> dfr.from_embeddings(vectors, poses=run, out="mine.zarr").signature_embedding.shape
+    (30, 1, 64)
     """
-    is_file = isinstance(embeddings, str | os.PathLike)
-    if isinstance(embeddings, xr.Dataset) or (
-        is_file and kind_of(find_store(embeddings)) == schema.SIGNATURES
-    ):
+    file = os.fspath(embeddings) if isinstance(embeddings, str | os.PathLike) else None
+    if isinstance(embeddings, xr.Dataset):
         vectors, poses, same_pipeline = None, embeddings, True
+    elif file and kind_of(find_store(file)) == schema.SIGNATURES:
+        vectors, poses, same_pipeline = None, file, True
     elif poses is None and (manifest is None or same_pipeline):
         raise UsageError(
             "Give the store of the same photos with --poses" + ("." if same_pipeline else ", or a manifest.")
@@ -89,7 +95,7 @@ def from_embeddings(
     if known and same_pipeline:
         method = _method_of(known, vectors, rows)
     else:
-        method = _new_method(np.asarray(vectors), name or Path(embeddings if is_file else out).stem)
+        method = _new_method(np.asarray(vectors), name or Path(file or out).stem)
     copied = _copied_from(known, table, rows) if known else {"table": table}
     if known:
         register(known, "store", locations.absolute(out))

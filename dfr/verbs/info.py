@@ -68,7 +68,11 @@ class StoreInfo:
 
 
 def info(store: StoreLike, *, where: str | None = None, limit: int | None = None) -> StoreInfo:
-    """What a store or a run holds, and which of its images failed."""
+    """What a store or a run holds, and which of its images failed.
+
+    >>> print(dfr.info(run).outcome())
+    30 images: 30 with a signature, 0 failed
+    """
     opened = Store.of(store)
     selection = Selection.of(opened, where, limit)
     rows = selection.rows

@@ -1,7 +1,6 @@
 """`dfr.search`."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ from dfr.errors import DfrError, UsageError
 from dfr.jobs.search import Answer, Gallery, best_places, score_store
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.strangers import store_bounds
+from dfr.keywords import PipelineLike
 from dfr.matching.people import Fusion, check_fusion
 from dfr.matching.tiles import Signatures
 from dfr.matching.verdicts import GOOD_FRONTAL, Basis, Bounds, describe_rule
@@ -18,7 +18,7 @@ from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.loading import Pipeline
 from dfr.pipeline.query import FaceUsed, PhotoInput, find_faces
 from dfr.status import Status
-from dfr.store.reading import Store
+from dfr.store.reading import Store, StoreLike
 from dfr.store.selection import Selection
 from dfr.words import printable
 
@@ -68,7 +68,7 @@ class Search:
 
 
 def search(
-    store: Any,
+    store: StoreLike,
     photo: PhotoInput,
     *,
     top_k: int = 10,
@@ -77,7 +77,7 @@ def search(
     threshold: float | None = None,
     where: str | None = None,
     limit: int | None = None,
-    pipeline: Any = None,
+    pipeline: PipelineLike | None = None,
     model: str | None = None,
 ) -> Search:
     """Find the images most like a photo's subject, or each of its faces, and name the person or "unknown".
@@ -86,6 +86,10 @@ def search(
     strangers set the thresholds, for each pose, and a name needs a higher score the larger the store is. Your
     own `threshold` is used as it is. The store's own pipeline reads the photo; give `pipeline` or `model`
     if its files have moved, or if it runs your own code.
+
+    >>> found = dfr.search(run, photos / "synthetic-002/02_yaw+00.jpg", where="label_yaw != 0", top_k=3)
+    >>> found.matches["subject"].tolist()
+    ['synthetic-002', 'synthetic-002', 'synthetic-002']
     """
     check_fusion(fusion)
     if top_k < 1:
