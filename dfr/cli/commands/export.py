@@ -31,5 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     given = {name: value for name, value in vars(args).items() if value is not None and name[0] != "_"}
+    if args.kind in ("table", "manifest") and not (args.workers.workers or args.workers.scheduler):
+        del given["workers"]  # they are written in this process
     written = export(**given)
     print("Wrote", printable(" and ".join(written)) if 0 < len(written) <= 2 else count(len(written), "file"))
