@@ -62,8 +62,8 @@ class Plan:
         if self.probes.url != self.gallery.url:
             return Pairing.ALL
         one_set = np.array_equal(self.probe_rows, self.gallery_rows) and (np.diff(self.probe_rows) > 0).all()
-        one_set = one_set and self.probes.state == self.gallery.state  # two Datasets of one store may differ
-        return Pairing.ONCE if one_set and self.scoring.symmetric else Pairing.OTHERS
+        unchanged = self.probes.state == self.gallery.state  # two Datasets of one store may differ
+        return Pairing.ONCE if one_set and unchanged and self.scoring.symmetric else Pairing.OTHERS
 
     @cached_property
     def pairs(self) -> int:

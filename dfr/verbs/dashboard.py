@@ -8,7 +8,6 @@ import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from dfr.errors import DfrError
 from dfr.locations import Location
@@ -40,8 +39,20 @@ class Dashboard:
         self.stop()
 
 
-def dashboard(*folders: Location, **options: Any) -> Dashboard:
-    """Start `dfr dashboard` in a process of its own. The options are its own: `port`, `address` and so on."""
+def dashboard(
+    *folders: Location,
+    port: int | None = None,
+    address: str | None = None,
+    pipeline: Location | None = None,
+    model: Location | None = None,
+) -> Dashboard:
+    """Start `dfr dashboard` in a process of its own, with the options of that command.
+
+    >>> with dfr.dashboard(run, port=0) as server:
+    ...     print(server.url)
+    http://127.0.0.1:...
+    """
+    options = {"port": port, "address": address, "pipeline": pipeline, "model": model}
     flags = [f"--{name}={value}" for name, value in options.items() if value is not None]
     command = [sys.executable, "-m", "dfr", "dashboard", *flags, "--", *map(str, folders)]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

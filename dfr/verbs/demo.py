@@ -2,13 +2,14 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from dfr import locations
 from dfr.datasets.synthetic import render_people
 from dfr.errors import UsageError
 from dfr.jobs.extract.plan import Choices
 from dfr.jobs.pool import Execution
+from dfr.keywords import ExtractionOptions, PipelineLike
 from dfr.store.output import claim_empty_folder, contents
 from dfr.verbs.run import run_in
 
@@ -20,15 +21,19 @@ def demo(
     out: locations.Location = "dfr-demo",
     *,
     people: int = 12,
-    pipeline: Any = None,
+    pipeline: PipelineLike | None = None,
     model: locations.Location | None = None,
     protocol: locations.Location | None = None,
     top_k: int = 10,
     workers: int | Execution | None = None,
     scheduler: str | None = None,
-    **options: Any,
+    **options: Unpack[ExtractionOptions],
 ) -> "Evaluation":
-    """Render people who do not exist into `out/photos`, and call `dfr.run` on those files."""
+    """Render people who do not exist into `out/photos`, and call `dfr.run` on those files.
+
+    >>> dfr.demo("demo", people=2, top_k=0).protocol
+    'frontal-gallery'
+    """
     folder = locations.absolute(out)
     if locations.is_remote(folder):
         raise UsageError("The demo writes to a local folder.")

@@ -105,6 +105,11 @@ def forget(
     Rows are blanked in place. Later extractions pass over the same files, their renamed copies, and
     any new photo of an erased subject. `also` names other runs and stores to erase them from, and outputs
     that dfr does not know of. If anything that it lists cannot be cleaned, it raises.
+
+    >>> dfr.forget(run, subject="synthetic-002").rows
+    [5, 6, 7, 8, 9]
+    >>> dfr.info(run).facts["subjects"]
+    5
     """
     subjects = [one_spelling(photos.escape(name)) for name in _listed(subject)]
     paths = [photos.escape(name) for name in _listed(path)]

@@ -1,6 +1,6 @@
 """`dfr.match`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dfr import locations
 from dfr.errors import UsageError
@@ -8,7 +8,7 @@ from dfr.jobs.histograms import Binning
 from dfr.jobs.match import match_stores
 from dfr.jobs.pool import Execution
 from dfr.store.matches import Result
-from dfr.store.reading import Store
+from dfr.store.reading import Store, StoreLike
 from dfr.store.selection import Selection
 
 if TYPE_CHECKING:
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 def match(
-    probes: Any,
-    gallery: Any = None,
+    probes: StoreLike,
+    gallery: StoreLike | None = None,
     *,
     out: locations.Location,
     top_k: int = 10,
@@ -38,6 +38,10 @@ def match(
 
     With `histograms`, the same pass counts the scores for `dfr.evaluate(store, "all-pairs")`, which then
     scores nothing itself.
+
+    >>> found = dfr.match(run, out="nearest.zarr", top_k=4)
+    >>> sorted(found["index"].sel(probe=0).values.tolist())  # the other photos of the first person
+    [1, 2, 3, 4]
     """
     if histograms and (dense or gallery is not None or gallery_where is not None):
         raise UsageError("Histograms go with the top k of all pairs within one store: no gallery, not dense.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,7 @@ from dfr.jobs.match_plan import block_faces, read_signatures
 from dfr.jobs.pool import Execution, task_size
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
+from dfr.keywords import PipelineLike
 from dfr.matching.blocks import spans
 from dfr.matching.scoring import Patches
 from dfr.matching.tiles import Signatures, score_pairs
@@ -46,7 +47,7 @@ def rescore(
     *,
     top_k: int | None = None,
     limit: int | None = None,
-    pipeline: Any = None,
+    pipeline: PipelineLike | None = None,
     model: str | None = None,
     workers: int | Execution | None = None,
     scheduler: str | None = None,
@@ -56,6 +57,10 @@ def rescore(
     Returns a row per candidate: `probe` and `gallery` (store rows, with their paths and subjects), the new
     `rank` (from 0) and `score`, and `first_rank` and `first_score`. A probe whose photo is gone scores NaN.
     One without a signature has no row, but counts in `attrs["labelled_probes"]`, the base of a rate.
+
+    >>> table = dfr.rescore(run, top_k=2, limit=1)
+    >>> table["gallery_subject"].tolist()
+    ['synthetic-001', 'synthetic-001']
     """
     if any(number is not None and number < 1 for number in (top_k, limit)):
         raise UsageError("top_k and limit must be at least 1.")

@@ -1,0 +1,32 @@
+"""A user's program, which mypy checks with the source and nobody runs.
+
+Each `type: ignore` marks a mistake that mypy must find, since it reports an ignore that is not needed.
+"""
+
+from pathlib import Path
+from typing import assert_type
+
+import numpy as np
+import xarray as xr
+
+import dfr
+
+
+def results_have_their_types(run: Path) -> None:
+    faces = assert_type(dfr.open(run), xr.Dataset)
+    assert_type(dfr.similarity(faces, run), xr.DataArray)
+    assert_type(dfr.match(faces, out="matches.zarr"), xr.Dataset)
+    assert_type(dfr.compare(np.zeros((9, 9, 3)), "a.jpg").match, bool | None)
+    assert_type(dfr.search(faces, b"").searched, int)
+    assert_type(dfr.forget(run, subject="a").rows, list[int])
+    assert_type(dfr.check(run).ok, bool)
+    assert_type(dfr.Status.OK.value + 1, int)
+
+
+def mistakes_are_found(run: Path) -> None:
+    dfr.evalute(run)  # type: ignore[attr-defined]
+    dfr.plot.rock(run)  # type: ignore[attr-defined]
+    dfr.info(7)  # type: ignore[arg-type]
+    dfr.search(run, "a.jpg", pipeline=7)  # type: ignore[arg-type]
+    dfr.demo(prune="yes")  # type: ignore[arg-type]
+    dfr.dashboard(run, prot=80)  # type: ignore[call-arg]
