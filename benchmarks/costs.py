@@ -128,7 +128,11 @@ def measure(args: argparse.Namespace, folder: Path) -> None:
         assert (store.status == Status.OK).all() and store.signature_face[-1].any()
 
     print(f"{args.images:,} images on {args.workers} workers, {args.ms:g} ms each\n")
-    print("| Per image | Seconds in all | Driver, µs | Scheduler, µs | Driver writes, bytes |\n" + "|---" * 5 + "|")
+    print(
+        "| Per image | Seconds in all | Driver, µs | Scheduler, µs | Driver writes, bytes |\n"
+        + "|---" * 5
+        + "|"
+    )
     steps = {
         "Listing the manifest": ("start", "planned"),
         "Sending the models": ("planned", "first"),

@@ -1,7 +1,7 @@
 """What is to be erased: from the user's names, paths and condition to rows and people."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,16 @@ class Wanted:
         """The same people and photos in another store."""
         same = same_photos(identities(self.store), identities(store))[self.rows]
         return Wanted.of(store, self.people, same[same >= 0], self.hashes)
+
+
+def in_every_store(first: Wanted, others: list[Store]) -> list[Wanted]:
+    """A photo that any of the stores files under an erased name goes from them all."""
+    for found in [first.in_another(store).in_another(first.store) for store in others]:
+        rows = np.union1d(first.rows, found.rows)
+        first = replace(
+            Wanted.of(first.store, first.people, rows, first.hashes | found.hashes), asked=first.asked
+        )
+    return [first, *map(first.in_another, others)]
 
 
 def resolve(

@@ -14,6 +14,7 @@ from dfr.store.labels import as_text
 from dfr.store.reading import Store
 from dfr.store.schema import TEXT, Role
 from dfr.store.writing import Writer
+from dfr.words import count
 
 NAMELESS_PATH = "(name erased)"
 
@@ -62,17 +63,19 @@ def other_mentions(wanted: Wanted, traces: Traces) -> list[str]:
             rows = np.setdiff1d(np.flatnonzero(others & naming(pd.Series(store.read(name)), words)), cleared)
             if len(rows):
                 example = store.read("path", rows[:1])[0]
-                found.append(f"the name in the {name} of {len(rows):,} other images, such as {example}")
+                found.append(f"the {name} of {count(len(rows), 'other image')}, such as {example}")
     return found
 
 
 def kept_out(store: Store, wanted: Wanted, traces: Traces, where: str | None) -> Forgotten:
     """The store's record of whom to keep out, with this erasure added."""
-    forgotten, barred = Forgotten(store), np.union1d(wanted.rows, traces.misfiled)
-    paths = store.read("path", barred)
+    forgotten = Forgotten(store)
     forgotten.add("subject", wanted.people)
-    forgotten.add("path", path_keys(store.read("source_index", barred), paths))
-    forgotten.add("ending", endings(paths))
+    forgotten.add_rows(store, wanted.rows)
+    forgotten.add(
+        "path", path_keys(*(store.read(name, traces.misfiled) for name in ("source_index", "path")))
+    )
+    forgotten.add("ending", endings(store.read("path", np.union1d(wanted.rows, traces.misfiled))))
     forgotten.add("content", wanted.hashes)
     forgotten.add("condition", [where or ""])
     return forgotten
@@ -88,5 +91,6 @@ def erase(writer: Writer, wanted: Wanted, traces: Traces, where: str | None) -> 
             writer.put("path", traces.misfiled, [f"{NAMELESS_PATH}/{row}" for row in traces.misfiled])
             if len(rows := traces.relabelled):
                 writer.put(FORMER_SUBJECT, rows, writer.blank(FORMER_SUBJECT, len(rows)))
-    writer.erase(wanted.rows)
+    # Without a path or a signature, nothing would be left of the others.
+    writer.erase(np.union1d(wanted.rows, traces.misfiled[writer.status[traces.misfiled] != Status.OK]))
     writer.finish()

@@ -18,7 +18,11 @@ FORMER_SUBJECT = "subject_before"  # in a curated manifest
 
 
 class Forgotten:
-    """Digests of values by kind: "subject", "path", a path's "ending", "content" and "condition"."""
+    """Digests of values by kind.
+
+    These keep an image out: its "subject", its "content", its "path" whatever lies there, and its path
+    "filed" under its subject. An erased "name", its "ending" and a "condition" are only told from mistakes.
+    """
 
     def __init__(self, store: "Store") -> None:
         recorded = store.attrs.get("forgotten") or {}
@@ -42,6 +46,12 @@ class Forgotten:
 
     def add(self, kind: str, values: Iterable[str]) -> None:
         self._digests.update(self._digest(kind, value) for value in values if value)
+
+    def add_rows(self, store: "Store", rows: np.ndarray) -> None:
+        """Remember where the rows' photos were, before they are erased."""
+        keys = path_keys(store.read("source_index", rows), store.read("path", rows))
+        self.add("name", keys)
+        self.add("filed", filed_keys(keys, store.read("subject", rows)))
 
     def record(self) -> dict[str, str | list[str]]:
         return {"salt": self._salt, "digests": sorted(self._digests)}
@@ -67,3 +77,7 @@ def naming(texts: "pd.Series", people: Iterable[str]) -> np.ndarray:
 
 def path_keys(source_indexes: Iterable[int], paths: Iterable[str]) -> list[str]:
     return [f"{index}:{path}" for index, path in zip(source_indexes, paths, strict=True)]
+
+
+def filed_keys(keys: Iterable[str], subjects: Iterable[str]) -> list[str]:
+    return [f"{key}\0{subject}" for key, subject in zip(keys, subjects, strict=True)]

@@ -58,6 +58,15 @@ def photo_locations(store: Store, rows: Rows = EVERY_ROW) -> pd.Series:
     return locate(np.array(_roots(store), object)[table["source_index"]], table["path"]).set_axis(table.index)
 
 
+def telling_paths(store: Store, rows: np.ndarray) -> np.ndarray:
+    """The rows' paths for people to read. Among several sources, that is their place on the disk."""
+    return (
+        photo_locations(store, rows).to_numpy(object)
+        if len(set(_roots(store))) > 1
+        else store.read("path", rows)
+    )
+
+
 def vanished_rows(store: Store) -> np.ndarray:
     """The rows that are kept although the last extraction did not find their file in its source."""
     return np.flatnonzero(store.read("file_stamp") == photos.VANISHED)
@@ -163,7 +172,7 @@ class Names:
             for key in path_keys([source], ["/".join(wanted[start:])])
         ]
         as_given = path_keys(range(len(self._roots)), [name] * len(self._roots))
-        return bool(self._forgotten.has("path", keys + as_given).any())
+        return any(self._forgotten.has(kind, keys + as_given).any() for kind in ("name", "path"))
 
     def _candidates(self, name: str, bare: bool) -> list[int]:
         wanted = _bare(_parts(name)) if bare else _parts(name)

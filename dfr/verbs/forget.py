@@ -1,5 +1,6 @@
 """`dfr.forget`."""
 
+import logging
 import os
 import shlex
 from collections.abc import Iterable
@@ -11,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from dfr import locations
-from dfr.curation.folder import erase_in_audit
+from dfr.curation.folder import erase_in_audit, stored_findings
 from dfr.datasets import photos
 from dfr.datasets.tables import one_spelling
 from dfr.erasure import rows as store_rows
 from dfr.erasure.look_alikes import LookAlike, find_look_alikes
 from dfr.erasure.outputs import Outputs, find_outputs, mentions_any, summary_of
-from dfr.erasure.request import Wanted, resolve
+from dfr.erasure.request import Wanted, in_every_store, resolve
 from dfr.erasure.saved_dataset import erase_in_saved_dataset
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation import saved
@@ -25,12 +26,15 @@ from dfr.locations import Location
 from dfr.status import Status
 from dfr.store import matches
 from dfr.store.derived import Output
+from dfr.store.identity import telling_paths
 from dfr.store.lock import Lock, writer_lock
 from dfr.store.output import DamagedStoreError, runs_in
 from dfr.store.reading import SavedDataset, Store
 from dfr.store.writing import Writer
 from dfr.verbs.evaluate import refresh_reports
 from dfr.words import count, printable
+
+log = logging.getLogger("dfr")
 
 _OUT_OF_REACH = (
     "the photos themselves, and manifests that list them",
@@ -47,7 +51,8 @@ class Erasure:
     """`paths` are the erased images, of which `copies` were not asked for but are the same photo.
 
     New photos of `people` are kept out. `look_alikes` stay in the store but may show them, and `command`
-    erases those. `renamed` stay too, and lose their path, which held an erased name.
+    erases those. `renamed` stay too, and lose their path, which held an erased name. `mentions` are
+    other labels that still hold it.
     """
 
     dry_run: bool
@@ -58,6 +63,7 @@ class Erasure:
     out_of_reach: list[str] = field(default_factory=list)
     people: list[str] = field(default_factory=list)
     renamed: list[str] = field(default_factory=list)
+    mentions: list[str] = field(default_factory=list)
     look_alikes: list[LookAlike] = field(default_factory=list)
     command: str = ""
 
@@ -74,6 +80,10 @@ class Erasure:
             "New photos of these people are kept out:": (self.people, most),
             "These images of others keep their signature but lose their path, which names the person. "
             "Move the files, and extract again:": (self.renamed, most),
+            "The name remains in these labels. If it means this person, edit the source and extract again:": (
+                self.mentions,
+                None,
+            ),
             "dfr cannot reach:": (self.out_of_reach, None),
             "These images stay, and may show the same person. Look at them:": (
                 [f"{alike.path}  ({alike.reason})" for alike in self.look_alikes],
@@ -126,7 +136,7 @@ def forget(
             locks[other.store.url] = held.enter_context(writer_lock(other.store.url))
             other.store = Store.of(other.store.url, salvage=True)
         first = resolve(reached[0].store, subjects, paths, where, partial(_is_named_in, reached))
-        wanted = [first, *(first.in_another(other.store) for other in reached[1:])]
+        wanted = in_every_store(first, [other.store for other in reached[1:]])
         traces = list(map(store_rows.find_traces, wanted))
         names = [*first.people, *(path for each in wanted for path in each.store.read("path", each.rows))]
         for outputs in reached:
@@ -168,8 +178,8 @@ def _describe(
     erasure = Erasure(
         dry_run,
         first.rows.tolist(),
-        store.read("path", first.rows).tolist(),
-        store.read("path", np.setdiff1d(first.rows, first.asked)).tolist(),
+        telling_paths(store, first.rows).tolist(),
+        telling_paths(store, np.setdiff1d(first.rows, first.asked)).tolist(),
         out_of_reach=list(_OUT_OF_REACH),
         people=first.people,
     )
@@ -178,9 +188,13 @@ def _describe(
             output for output in outputs.made + outputs.unclaimed if output.kind not in ("store", "export")
         ]
         erasure.outputs += [each.store.url, *filter(locations.exists, map(_shown, cleaned))]
-        erasure.renamed += each.store.read("path", trace.misfiled).tolist()
+        erasure.renamed += each.store.read(
+            "path", trace.misfiled[each.store.status[trace.misfiled] == Status.OK]
+        ).tolist()
         erasure.out_of_reach += [*outputs.of_kind("export"), *outputs.others]
-        erasure.out_of_reach += store_rows.other_mentions(each, trace)
+        erasure.mentions += store_rows.other_mentions(each, trace)
+    for listed in (erasure.outputs, erasure.out_of_reach, erasure.renamed, erasure.mentions):
+        listed[:] = dict.fromkeys(listed)
     try:
         erasure.look_alikes = find_look_alikes(first, reached[0].of_kind("audit"))
     except DamagedStoreError:
@@ -222,6 +236,10 @@ def _erase(
                 matches.erase_rows(output.url, url, erased, state_before=state_before)
             elif output.kind == "audit":
                 erase_in_audit(output.url, store, wanted.people, names, state_before)
+                if not stored_findings(output.url):
+                    log.warning(
+                        "%s was stale, so its lists were deleted. `dfr audit` makes them again.", output.url
+                    )
             elif output.kind in ("report", "comparison") and not locations.exists(summary_of(output)):
                 saved.remove_files(output.url, (summary_of(output).rpartition("/")[2],))
             elif output.kind == "comparison":

@@ -76,7 +76,7 @@ def run(
                 locations.remove(each)
     if not is_several:
         return results[0]
-    every = {each.rpartition("/")[2]: each for each in dict.fromkeys([*runs, *runs_in(folder)])}
+    every = {each.rpartition("/")[2]: each for each in runs}
     where, limit = choices.where or "", choices.limit
     return dfr.evaluate(every, protocol, out=folder, where=where, limit=limit, fresh=fresh, workers=execution)
 
@@ -96,10 +96,12 @@ def _several(folder: str, pipelines: list[Any], model: Location | None) -> dict[
     takers = takers or [place for place, own in enumerate(networks) if own]
     if model and len(takers) != 1:
         raise UsageError("--model goes with exactly one pipeline. Name the others' models in their files.")
-    return {
+    named = {
         locations.join(folder, name): (pipelines[place], model if place in takers else None)
         for place, name in enumerate(names)
     }
+    # The folder's other runs are compared too, so they are brought up to date with the same photos.
+    return named | {run: (None, None) for run in runs_in(folder) if run not in named}
 
 
 def _name_and_networks(pipeline: Any) -> tuple[str, list[str]]:

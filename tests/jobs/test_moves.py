@@ -1,11 +1,12 @@
 """A photo is one row, wherever it goes."""
 
 import shutil
+import tarfile
 
 import numpy as np
 import pandas as pd
 import pytest
-from store_support import statuses
+from store_support import files_of, statuses
 
 import dfr
 from dfr.errors import DfrError
@@ -80,3 +81,40 @@ def test_an_added_manifest_that_shares_a_file_prunes_nothing(store, photos):
     with pytest.raises(DfrError, match="List each photo once"):
         dfr.extract(photos / "other.csv", store, add_source=True, prune=True)
     assert list(statuses(dfr.open(store)).values()) == ["ok"] * 30
+
+
+@pytest.mark.parametrize(
+    "erased", [{"subject": "synthetic-001"}, {"path": "00.jpg"}], ids=["person", "photo"]
+)
+@pytest.mark.parametrize("packed", [False, True], ids=["files", "shard"])
+def test_photos_that_take_the_places_of_erased_ones_keep_their_rows(photos, tmp_path, erased, packed):
+    def number(files):
+        shutil.rmtree(folder := tmp_path / "numbered", ignore_errors=True)
+        folder.mkdir()
+        table = pd.DataFrame({"path": [f"{n:02}.jpg" for n in range(len(files))]})
+        table["subject"] = [file.parent.name for file in files]
+        table.to_csv(folder / "manifest.csv", index=False)
+        with tarfile.open(folder / "all.tar", "w") as shard:
+            for file, (path, subject) in zip(files, table.values, strict=True):
+                shard.add(shutil.copy(file, folder / path), path)
+                (label := folder / f"{path[:2]}.cls").write_text(subject)
+                shard.add(label, label.name)
+        return dfr.extract(folder / ("all.tar" if packed else "manifest.csv"), tmp_path / "s.zarr")
+
+    files = sorted(photos.glob("*/*.jpg"))[2:9]
+    number(files)
+    gone = len(
+        dfr.forget(
+            tmp_path / "s.zarr",
+            **{by: "all.tar/" * (packed and by == "path") + name for by, name in erased.items()},
+        ).rows
+    )
+    assert sorted(labels(number(files[gone:])).values()) == [file.parent.name for file in files[gone:]]
+
+
+def test_one_manifest_over_two_sources_is_refused(photos, tmp_path):
+    dfr.extract([photos / "synthetic-001", photos / "synthetic-002"], store := tmp_path / "s.zarr")
+    before = files_of(store)
+    with pytest.raises(DfrError, match="would count twice"):
+        dfr.extract(photos / "manifest.csv", store)
+    assert files_of(store) == before

@@ -53,6 +53,8 @@ def test_one_pass_gives_a_run_per_pipeline_and_their_comparison(
     }
     assert dfr.forget(out / "prfs-lbp", subject="synthetic-002").rows == [5, 6, 7, 8, 9]
     assert b"synthetic-002" not in decoded(out)
+    cli("run", rendered, "--out", out, "--pipeline", "prfs-tplbp", *few)
+    assert b"synthetic-002" not in decoded(out)
 
 
 @pytest.mark.parametrize(

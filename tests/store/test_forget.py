@@ -255,3 +255,11 @@ def test_look_alikes_are_listed_with_the_command_that_erases_them(tmp_path, cli)
     assert {alike.path for alike in erasure.look_alikes} == {"p002/misfiled.jpg", "p003/small copy.jpg"}
     assert erasure.command in repr(erasure)
     assert "Erased 2 images" in cli(*shlex.split(erasure.command)[1:]).out
+
+
+def test_a_photo_that_only_a_cleaned_store_files_under_the_name_goes_from_both(own_run, rendered, tmp_path):
+    table = pd.read_csv(rendered).assign(path=lambda own: f"{rendered.parent}/" + own.path)
+    table.loc[3, "subject"] = "Kit"
+    dfr.from_embeddings(own_run, table, out=tmp_path / "clean.zarr")
+    assert dfr.forget(own_run, subject="Kit").rows == [3]
+    assert dfr.open(tmp_path / "clean.zarr").status[3] == dfr.open(own_run).status[3] == 11

@@ -8,7 +8,7 @@ from dfr import locations
 from dfr.errors import DfrError
 from dfr.jobs.extract.task import Batch
 from dfr.status import Status
-from dfr.store.forgotten import Forgotten, path_keys
+from dfr.store.forgotten import Forgotten
 from dfr.store.staging import Staging
 from dfr.store.writing import Writer
 
@@ -58,9 +58,7 @@ class Committer:
         writer, barred = self.writer, columns["status"] == Status.ERASED
         if barred.any():  # copies of forgotten photos, whose paths are passed over from now on
             forgotten = Forgotten(writer)
-            forgotten.add(
-                "path", path_keys(*(writer.read(name, rows[barred]) for name in ("source_index", "path")))
-            )
+            forgotten.add_rows(writer, rows[barred])
             forgotten.save(writer)
             writer.erase(rows[barred])
         unchanged = ((columns["status"] == Status.PENDING) | self._failed_as_before(rows, columns)) & ~barred

@@ -124,6 +124,9 @@ def _prepare(
             url, scoring=pipeline.scoring, fingerprint=pipeline.fingerprint, pipeline=_described(pipeline)
         )
     writer = Writer(url, lock)
+    if not writer.size:  # a further pipeline must not bring back whom the other runs have erased
+        records = (Store(other, salvage=True).attrs.get("forgotten") for other in fellow_stores(url))
+        writer.set_attrs(forgotten=next(filter(None, records), None))
     if damage := repair(writer, lambda chunks: _check_on_workers(writer, chunks, execution)):
         log.warning("Repairing %s of %s.", count(len(damage), "damaged file"), url)
     placed = place_sources(writer, listed, choices.add_source)

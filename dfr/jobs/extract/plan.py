@@ -13,9 +13,9 @@ from dfr.datasets import hints, photos
 from dfr.datasets.sources import Source
 from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
-from dfr.jobs.extract.vanished import follow_moves
+from dfr.jobs.extract.vanished import content_hashes, follow_moves
 from dfr.status import Status
-from dfr.store.forgotten import Forgotten, path_keys
+from dfr.store.forgotten import Forgotten, filed_keys, path_keys
 from dfr.store.identity import locate
 from dfr.store.labels import stacked, write_labels
 from dfr.store.writing import Writer
@@ -132,21 +132,24 @@ def plan_files(writer: Writer, sources: dict[int, Source], choices: Choices) -> 
             loose[stored[[path.startswith(tuple(source.denied)) for path in paths[stored]]]] = False
     loose[rows[rows >= 0]] = False
 
+    kept_out = _in_erased_places(writer, sources, table, origins, np.flatnonzero(rows < 0))
+    selected[kept_out] = False
     vacant = np.flatnonzero((paths == "") & (writer.status != Status.ERASED))
     if len(vacant) or loose.any():
-        new = np.flatnonzero(rows < 0)
+        new = np.setdiff1d(np.flatnonzero(rows < 0), kept_out)
         new = new[~Forgotten(writer).has("path", path_keys(origins[new], table.path.iloc[new]))]
         if len(new) and loose.any():
-            roots = pd.Series(origins[new]).map({index: source.root for index, source in sources.items()})
             files = {
-                "location": locate(roots.to_numpy(object), table.path.iloc[new]),
+                "location": _locations(sources, origins[new], table.path.iloc[new]),
                 "hint_stamp": hints.hint_stamps(table.iloc[new]),
                 "selected": selected[new],
             }
             rows[new] = follow_moves(writer, np.flatnonzero(loose), pd.DataFrame(files))
             loose[rows[rows >= 0]] = False
         # Rows that lost their path to damage take the files that have no row, which restores their order.
-        homeless = new[(rows[new] < 0) & selected[new]][: len(vacant)]
+        homeless = new[(rows[new] < 0) & selected[new]] if len(vacant) else vacant
+        is_barred = Forgotten(writer).has("subject", table.subject.iloc[homeless].to_numpy(object))
+        homeless = homeless[~is_barred][: len(vacant)]
         rows[homeless] = vacant[: len(homeless)]
         writer.erase(vacant[len(homeless) :])
 
@@ -158,6 +161,31 @@ def plan_files(writer: Writer, sources: dict[int, Source], choices: Choices) -> 
     return _compare(
         writer, sources, table, origins, np.where(selected, rows, -1), choices, np.flatnonzero(loose)
     )
+
+
+def _locations(sources: dict[int, Source], origins: np.ndarray, paths: pd.Series) -> pd.Series:
+    roots = pd.Series(origins).map({index: source.root for index, source in sources.items()})
+    return locate(roots.to_numpy(object), paths)
+
+
+def _in_erased_places(
+    writer: Writer, sources: dict[int, Source], table: pd.DataFrame, origins: np.ndarray, new: np.ndarray
+) -> np.ndarray:
+    """Those of the `new` files that have an erased photo's path and subject, and may be that photo, edited.
+
+    One whose bytes another row holds is not: the files were only numbered anew.
+    """
+    if not (forgotten := Forgotten(writer)):
+        return new[:0]
+    new = new[~forgotten.has("subject", table.subject.iloc[new].to_numpy(object))]
+    keys = filed_keys(path_keys(origins[new], table.path.iloc[new]), table.subject.iloc[new])
+    if not len(new := new[forgotten.has("filed", keys)]):
+        return new
+    hashes = pd.Series(content_hashes(_locations(sources, origins[new], table.path.iloc[new])))
+    new = new[~hashes.isin(set(writer.read("content_hash")) - {""})]
+    if len(new):
+        log.info("Passed over %s in the place of erased photos.", count(len(new), "file"))
+    return new
 
 
 def in_shards(writer: Writer) -> np.ndarray:

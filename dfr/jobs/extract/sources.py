@@ -12,7 +12,7 @@ from dfr.datasets import photos
 from dfr.datasets.sources import Source
 from dfr.errors import DfrError, UsageError
 from dfr.jobs.extract.plan import in_shards
-from dfr.store.identity import locate
+from dfr.store.identity import locate, photo_locations
 from dfr.store.writing import Writer
 
 log = logging.getLogger("dfr")
@@ -26,6 +26,7 @@ def place_sources(writer: Writer, sources: Sequence[Source], add: bool) -> dict[
     urls = [record["url"] for record in records]
     placed = {urls.index(source.url): source for source in sources if source.url in urls}
     unknown = [source for source in sources if source.url not in urls]
+    _refuse_overlap_with_others(writer, sources, set(range(len(records))) - set(placed), unknown)
     for source in list(unknown):
         for index in sorted(set(range(len(records))) - set(placed)):
             if _takes_over(writer, index, source, add):
@@ -51,6 +52,28 @@ def _refuse_overlap(sources: Sequence[Source]) -> None:
         every = pd.concat([_listed(source)["location"].drop_duplicates() for source in sources])
         if every.duplicated().any():
             raise UsageError(f"{every[every.duplicated()].iloc[0]} is in two of the sources. Name it once.")
+
+
+def _refuse_overlap_with_others(
+    writer: Writer, sources: Sequence[Source], others: set[int], unknown: Sequence[Source]
+) -> None:
+    """A new source may replace one of the store's `others`. Any further overlap would count twice."""
+    if not others:
+        return
+    stored = writer.table(["source_index", "file_stamp"]).assign(location=photo_locations(writer))
+    stored = stored[stored.source_index.isin(others) & (stored.file_stamp != photos.VANISHED)]
+    files = stored.location.where(~in_shards(writer)[stored.index], stored.location.map(photos.shard_of))
+    taken: set[int] = set()
+    for source in sources:
+        shared = stored[files.isin(_listed(source)["location"])].drop_duplicates("source_index")
+        may_replace = any(source is each for each in unknown) and taken.isdisjoint(shared.source_index)
+        if len(shared) > may_replace:
+            other = writer.attrs["sources"][shared.source_index.iloc[-1]]["url"]
+            raise DfrError(
+                f"{shared.location.iloc[-1]} is in both {source.url} and the store's source {other}, so it "
+                "would count twice. List each photo once, or choose another output."
+            )
+        taken.update(shared.source_index)
 
 
 def _listed(source: Source) -> pd.DataFrame:

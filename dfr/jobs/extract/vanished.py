@@ -1,7 +1,7 @@
 """Rows whose file is no longer where it was: it has moved, or it has vanished from its source."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -33,13 +33,12 @@ def follow_moves(writer: Writer, unlisted: np.ndarray, new: pd.DataFrame) -> np.
     kept_name = _file_names(new["location"]).isin(_file_names(old["path"])).to_numpy()
     order = np.r_[np.flatnonzero(kept_name), np.flatnonzero(~kept_name & new["selected"].to_numpy())]
     hashes, sought = np.full(len(new), "", object), set(old["content_hash"])
-    with ThreadPoolExecutor(_READERS) as readers:
-        for start in range(0, len(order), _FILES_AT_ONCE):
-            if not sought:
-                break
-            files = order[start : start + _FILES_AT_ONCE]
-            hashes[files] = list(readers.map(_content_hash, new["location"].iloc[files]))
-            sought.difference_update(hashes[files])
+    for start in range(0, len(order), _FILES_AT_ONCE):
+        if not sought:
+            break
+        files = order[start : start + _FILES_AT_ONCE]
+        hashes[files] = content_hashes(new["location"].iloc[files])
+        sought.difference_update(hashes[files])
     found = same_photos(new[["hint_stamp"]].assign(path=new["location"], content_hash=hashes), old)
     if moved := int((found >= 0).sum()):
         log.info("Followed %s that moved within the sources.", count(moved, "file"))
@@ -48,6 +47,11 @@ def follow_moves(writer: Writer, unlisted: np.ndarray, new: pd.DataFrame) -> np.
 
 def _file_names(paths: pd.Series) -> pd.Series:
     return paths.str.replace(r"^.*/", "", regex=True)
+
+
+def content_hashes(files: Iterable[str]) -> list[str]:
+    with ThreadPoolExecutor(_READERS) as readers:
+        return list(readers.map(_content_hash, files))
 
 
 def _content_hash(location: str) -> str:
