@@ -13,6 +13,7 @@ from dfr_dashboard.views import (
     matrix,
     overview,
     pair,
+    quality,
     search,
     verification,
 )
@@ -24,6 +25,7 @@ _PAGES = {
     "overview": ("Overview", "dashboard", overview.show),
     "accuracy": ("Accuracy per pose", "bar_chart", accuracy.show),
     "verification": ("Verification", "show_chart", verification.show),
+    "quality": ("Quality", "blur_on", quality.show),
     "matrix": ("Similarity matrix", "grid_on", matrix.show),
     "face": ("One face", "face", face.show),
     "pair": ("One pair", "compare", pair.show),

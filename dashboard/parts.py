@@ -37,6 +37,12 @@ def words(line: str) -> None:
     st.html(plot.cards.paragraph(line))
 
 
+def answer(sentence: str, details: Iterable[str] = ()) -> None:
+    """The usable range, which heads a page."""
+    lines = "".join(f"<small>{escape(line)}</small>" for line in details)
+    st.html(f'<div class="answer"><b>{escape(sentence)}</b>{lines}</div>')
+
+
 def figures(entries: Iterable[Iterable[str]]) -> None:
     """A row of label, value and detail. One block of HTML is drawn far sooner than Streamlit's metrics."""
     box = "<div><span>{}</span><b>{}</b><small>{}</small></div>"
@@ -93,10 +99,10 @@ def download_figure(name: str, make: Callable[[], go.Figure]) -> None:
 
 
 def curves(entries: list[tuple[str, str, go.Figure]]) -> None:
-    """Figures of lines by title and file name, two abreast."""
+    """Figures by title and file name, two abreast."""
     for place, (title, name, figure) in enumerate(entries):
         if place % 2 == 0:
-            cells = st.columns(2, gap="medium")
+            cells = st.columns(min(len(entries), 2), gap="medium")
         with cells[place % 2]:
             with st.container(horizontal=True, vertical_alignment="center"):
                 heading(title)

@@ -11,9 +11,10 @@ from dfr.verbs.explore import Explorer
 
 SELECTION = ("yaw", "pitch", "gallery_yaw", "group", "page")
 RATES = (0.1, 0.01, 0.001, 0.0001, 0.00001)
+LIMITS = (0.2, 0.1, 0.05, 0.02, 0.01)
 
 
-def evaluation(run: Explorer) -> Evaluation:
+def evaluation(run: Explorer, *, with_range: bool = False) -> Evaluation:
     result = run.evaluation()
     if result.protocol:
         with st.sidebar:
@@ -24,6 +25,7 @@ def evaluation(run: Explorer) -> Evaluation:
                 result = run.evaluation(other)
                 options = {} if result.trials.is_histogram else pose_options(result)
                 options |= threshold_options(result, url.number("threshold"))
+                options |= range_options(result) if with_range else {}
                 result = run.evaluation(other, **options)
     parts.notices(filter(None, [result.selection.text, *result.notes]))
     if not result.protocol:
@@ -53,6 +55,15 @@ def threshold_options(result: Evaluation, threshold: float | None) -> dict[str, 
         "One threshold for all poses", "one_threshold", result.options.one_threshold, disabled=bool(by_hand)
     )
     return {"fmr": rate, "threshold": threshold, "one_threshold": one}
+
+
+def range_options(result: Evaluation) -> dict[str, Any]:
+    limit = url.number("max_frr") or result.options.max_frr
+    choices = sorted({*LIMITS, result.options.max_frr, limit}, reverse=True)
+    label = "Usable up to a false reject rate of"
+    return {
+        "max_frr": url.choice(label, "max_frr", choices, limit, format_func=lambda rate: f"{100 * rate:g}%")
+    }
 
 
 def pose_options(result: Evaluation) -> dict[str, Any]:

@@ -17,6 +17,7 @@ _SHARED = (
     "fmr",
     "threshold",
     "one_threshold",
+    "max_frr",
     "runs",
 )
 

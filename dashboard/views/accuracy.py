@@ -19,7 +19,9 @@ _HEATMAPS = {"pitch": "Yaw and pitch", "gallery_yaw": "Probe and gallery yaw"}
 
 
 def show(run: Explorer) -> None:
-    result = settings.evaluation(run)
+    result = settings.evaluation(run, with_range=True)
+    if usable := result.usable_range:
+        parts.answer(usable.answer, usable.details)
     columns = (
         result.options.by
         if result.trials.is_histogram
@@ -30,7 +32,7 @@ def show(run: Explorer) -> None:
             "Metric",
             "metric",
             result.available,
-            result.main_metric,
+            result.leading_metrics[0],
             resets=["page"],
             width=280,
             format_func=lambda name: plot.tables.metric_label(result, name),
@@ -57,19 +59,28 @@ def show(run: Explorer) -> None:
     parts.chart(figure, "bars", lambda bar: _select(**{key: bar["x"]}))
     st.caption(
         "Click a bar or a cell to see its errors. Whiskers are 95% intervals that resample people. "
-        "Hatching and * mark too few counts."
+        "Hatching and parentheses mark too few counts."
     )
     errors = st.container()
+    if key == "group" and not run.large and (ratios := plot.tables.ratio_table(result, by)) is not None:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            parts.heading("Error rates over those of the largest group")
+            parts.download_table("CSV", "ratios", lambda: result.ratios(by), result)
+        parts.table(ratios)
     heatmaps = _heatmaps(run)
     for column, (rows, title) in zip(st.columns(2, gap="medium"), heatmaps.items(), strict=False):
         cells = result.rates("yaw", rows, metrics=metric, curve_intervals=False)
         for name in ("yaw", rows):
             groups.setdefault(name, (name, _values(cells, name)))
         with column:
-            parts.heading(title)
             figure = plot.heatmap(result, metric, rows=rows, rates=cells)
+            with st.container(horizontal=True, vertical_alignment="center"):
+                parts.heading(title)
+                parts.download_table(
+                    "CSV", f"yaw-by-{rows}", lambda rows=rows: result.rates("yaw", rows), result
+                )
+                parts.download_figure(f"yaw-by-{rows}", lambda figure=figure: figure)
             parts.chart(figure, rows, lambda cell, rows=rows: _select(**{"yaw": cell["x"], rows: cell["y"]}))
-            parts.download_table("CSV", f"yaw-by-{rows}", lambda rows=rows: result.rates("yaw", rows), result)
     chosen = {
         name: values[label] for key, (name, values) in groups.items() if (label := url.text(key)) in values
     }

@@ -8,7 +8,7 @@ from dfr_dashboard import parts, runs, settings, url
 
 import dfr
 from dfr import plot
-from dfr.evaluation.comparison import Comparison
+from dfr.evaluation.comparison import Comparison, PaperTable
 from dfr.verbs.explore import Explorer
 
 
@@ -51,15 +51,18 @@ def show(run: Explorer) -> None:
         options = {} if compared.first.trials.is_histogram else settings.pose_options(compared.first)
         if "pose" in options:  # which chooses the gallery
             compared = _compare(stores, other, options["pose"])
-        compared = compared.with_options(**options, **settings.threshold_options(compared.first, None))
+        options |= settings.threshold_options(compared.first, None) | settings.range_options(compared.first)
+        compared = compared.with_options(**options)
     parts.notices(filter(None, [compared.first.selection.text]))
+    if answers := compared.answers():
+        parts.answer("Usable ranges", answers)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         first = compared.first
         metric = url.choice(
             "Metric",
             "metric",
             first.available,
-            first.main_metric,
+            first.leading_metrics[0],
             width=280,
             format_func=lambda name: plot.tables.metric_label(first, name),
         )
@@ -69,7 +72,22 @@ def show(run: Explorer) -> None:
         parts.download_figure("comparison", lambda: figure)
     parts.chart(figure, "comparison")
     st.html(compared.as_html(metric))
+    if len(compared) > 1 and url.toggle("Test the differences from the first run", "differences"):
+        parts.curves(
+            [("Paired differences, with 95% intervals", "differences", plot.differences(compared, metric))]
+        )
+        _table("differences", compared.difference_table(metric))
+    for name, table in (("benchmarks", compared.benchmark_table()), ("tar", compared.accept_table())):
+        if table:
+            _table(name, table)
     parts.curves([("ROC", "roc", plot.roc(compared)), ("DET", "det", plot.det(compared))])
+
+
+def _table(name: str, table: PaperTable) -> None:
+    st.html(table)
+    with st.container(horizontal=True):
+        parts.download("CSV", f"{name}.csv", table.to_csv)
+        parts.download("LaTeX", f"{name}.tex", table.to_latex)
 
 
 @lru_cache(3)

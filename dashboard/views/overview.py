@@ -32,6 +32,8 @@ def show(run: Explorer) -> None:
     if said := run.selection_text():
         absent.append(f"The accuracy figures cover fewer images than the rest of this page. {said}")
     parts.notices([*absent, *report.get("notes", [_NO_REPORT.format(run.folder)] * state["finished"])])
+    if usable := report.get("usable_range"):
+        parts.answer(usable["answer"], usable["details"])
     people = f"of {report['people']:,} people" if report.get("people") and not said else ""
     failed = sum(state["failures"].values())
     parts.figures(

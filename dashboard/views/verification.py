@@ -45,8 +45,13 @@ def show(run: Explorer) -> None:
     with right:
         parts.heading("Operating points, with one threshold for all poses")
         parts.table(plot.tables.operating_table(result))
-        st.caption("\\" + plot.tables.FOOTNOTE)
+        parts.table(plot.tables.accept_table(result))
+        st.caption(plot.tables.FOOTNOTE)
         parts.download_table("CSV", "operating-points", result.operating_points, result)
+    if (benchmarks := plot.tables.benchmark_table(result)) is not None:
+        parts.heading("Every list of pairs")
+        parts.table(benchmarks)
+        st.caption(plot.tables.rule_note(result))
     if result.is_judged_by_pose:
         parts.heading("Thresholds by pose")
         parts.table(plot.tables.pose_threshold_table(result))

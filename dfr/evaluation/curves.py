@@ -80,6 +80,15 @@ class Curve:
             return np.nan
         return float(self.thresholds[np.argmax((self.accepted <= rate) & (self.thresholds > -np.inf))])
 
+    def threshold_nearest(self, rate: float) -> float:
+        """The corner of the ROC curve nearest to `rate`, which may lie above it. IJB's script reads it so."""
+        counts = np.rint([self.accepted * self.non_mated, self.rejected * self.mated])
+        corners = np.flatnonzero(
+            np.r_[True, np.diff(counts[:, :-1], 2).any(axis=0), True, True][: counts.shape[1]]
+        )
+        corners = corners[self.thresholds[corners] > -np.inf]
+        return float(self.thresholds[corners[np.abs(self.accepted[corners] - rate).argmin()]])
+
     def at(self, threshold: float) -> tuple[float, float]:
         """The shares wrongly accepted and wrongly rejected at a threshold."""
         if np.isnan(threshold):

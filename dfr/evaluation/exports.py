@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
@@ -21,6 +22,7 @@ from dfr.jobs.pool import Execution
 from dfr.status import Status
 from dfr.store import matches
 from dfr.store.derived import register
+from dfr.store.identity import telling_paths
 from dfr.store.matches_dataset import open_matches
 from dfr.store.output import kind_of
 from dfr.store.reading import Store
@@ -87,7 +89,7 @@ def export_scores(
             )
         return write_table(_match_table(store), out, format, overwrite=overwrite)
     runs, table = line_up([store])
-    request = Request.of(runs, protocol, where, limit, {}, fresh=fresh)
+    request = replace(Request.of(runs, protocol, where, limit, {}, fresh=fresh), every_pair=True)
     (result,) = evaluate_runs(request, runs, table, execution=Execution.of(workers, scheduler)).values()
     selection = result.selection.announced()
     if not result.protocol and format in TABLE_FORMATS and (found := run_matches(runs[0].store)):
@@ -100,7 +102,9 @@ def export_scores(
     for note in result.notes:
         logging.getLogger("dfr").warning(note)
     if format in TABLE_FORMATS:
-        return write_table(selection.stamp(score_table(result)), out, format, overwrite=overwrite)
+        return write_table(
+            selection.stamp(score_table(result, runs[0].store)), out, format, overwrite=overwrite
+        )
     files = score_files(result, format)
     written = _write(
         {locations.join(out, name) if format == "pyeer" else out: files[name] for name in files}, overwrite
@@ -109,10 +113,12 @@ def export_scores(
     return written
 
 
-def score_table(result: Evaluation) -> pd.DataFrame:
+def score_table(result: Evaluation, store: Store) -> pd.DataFrame:
     """Every compared pair with its images' names. A pair without a score has an empty cell."""
     table = result.trials.comparisons.sort_values(["probe", "reference"], ignore_index=True)
-    return result.images.name_rows(table.assign(score=table["score"].replace(-np.inf, np.nan)))
+    table = result.images.name_rows(table.assign(score=table["score"].replace(-np.inf, np.nan)))
+    paths = pd.Series(telling_paths(store, np.arange(store.size)))
+    return table.assign(**{f"{side}_path": paths.array[table[side]] for side in ("probe", "reference")})
 
 
 def score_files(result: Evaluation, format: str) -> dict[str, bytes]:

@@ -10,7 +10,7 @@ from scipy import sparse
 from dfr.errors import UsageError
 from dfr.evaluation.images import Images
 from dfr.evaluation.rates import COLUMNS, Sample
-from dfr.evaluation.resampling import deal_people
+from dfr.evaluation.resampling import deal_people, pair_draws
 from dfr.evaluation.trials import Trials
 from dfr.store.selection import MEASURED
 
@@ -60,6 +60,7 @@ class Grouping:
             used[trials.searches["probe"]] = True
         self._person = self._linked_people() if (images.person[used] < 0).any() else images.person
         self._unit = histogram_units(images) if trials.is_histogram else deal_people(self._person, used)
+        self.units = int(self._unit.max()) + 1
 
     def side(self, name: str) -> tuple[str, str]:
         if self._trials.is_histogram and name not in (
@@ -94,8 +95,10 @@ class Grouping:
         counts = table["count"].to_numpy(float) if "count" in table else np.ones(len(table))
         first = self._unit[probe]
         # A search, or a histogram's row, depends on many gallery people at once.
-        second = first if "count" in table or "rank" in table else self._unit[reference]
-        return Sample(group, counts, self._person[probe], first, second, int(self._unit.max()) + 1), names
+        second = first if self._trials.is_histogram or "rank" in table else self._unit[reference]
+        return Sample(
+            group, counts, self._person[probe], first, second, self.units, pair_draws(self.units)
+        ), names
 
     def count_people(self, groups: pd.DataFrame, by: Sequence[str]) -> np.ndarray:
         """The people among the images of each group's probe side, for histograms, which do not name them."""

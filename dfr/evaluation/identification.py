@@ -11,6 +11,7 @@ from dfr.evaluation.images import Images
 from dfr.evaluation.metrics import mate_ranks
 from dfr.evaluation.protocol_file import ProtocolFile, Split
 from dfr.evaluation.runs import Run
+from dfr.evaluation.templates import NOTE, Templates
 from dfr.evaluation.trials import MOST_PAIRS, Trials, comparison_table
 from dfr.jobs.match_plan import THREADS_SUFFICE
 from dfr.jobs.pool import Execution
@@ -111,6 +112,15 @@ def _search(
     fusion: Rule | None,
     execution: Execution,
 ) -> list[Trials]:
+    notes = []
+    if protocol.templates:
+        # A template holds one person, and none holds both a probe and a gallery image.
+        within = np.full(len(images.person), -1)
+        for number, rows in enumerate(split):
+            within[rows] = 2 * images.person[rows] + number
+        templates = Templates.of(images, protocol.templates, within)
+        split = Split(*(pd.unique(templates.rows[templates.number[rows]]) for rows in split))
+        runs, notes = list(map(templates.pool, runs)), [NOTE]
     people, first, member = np.unique(images.person[split.gallery], return_index=True, return_inverse=True)
     mates = pd.Index(people).get_indexer(images.person[split.probes])
     several, by_best = len(member) > len(people), protocol.fuse == "max"
@@ -144,19 +154,20 @@ def _search(
         for (probes, *_), reduced in pool.map(_Gallery.search, blocks, setup=gallery):
             parts[probes[0]] = reduced
             bar.update(len(probes))
-    notes = []
     if gallery.kept < len(people):
         notes.append(
             f"Verification rates use a sample of non-mated pairs, {gallery.kept:,} per probe. "
             "Ranks and open-set rates use the whole gallery."
         )
     by_run = zip(*(parts[start] for start in sorted(parts)), strict=True)
-    return [_joined(protocol.name, blocks, len(people), notes) for blocks in by_run]
+    return [_joined(protocol, blocks, len(people), notes) for blocks in by_run]
 
 
-def _joined(name: str, blocks: tuple, people: int, notes: list[str]) -> Trials:
+def _joined(protocol: ProtocolFile, blocks: tuple, people: int, notes: list[str]) -> Trials:
     searches, others = (pd.concat(tables, ignore_index=True) for tables in zip(*blocks, strict=True))
     pairs = pd.concat([searches.loc[searches["reference"] >= 0, others.columns], others])
     mated = np.arange(len(pairs)) < len(pairs) - len(others)
     table = comparison_table(pairs["probe"], pairs["reference"], mated, pairs["score"])
-    return Trials(name, table, searches, gallery_size=people, notes=notes)
+    return Trials(
+        protocol.name, table, searches, gallery_size=people, pooled=bool(protocol.templates), notes=notes
+    )

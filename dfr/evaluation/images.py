@@ -71,6 +71,11 @@ class Images:
         rows = np.flatnonzero(marked & self.selected)
         return rows[np.argsort(self.place[rows], kind="stable")]
 
+    def most_frontal_first(self, rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Rows in the order of their `groups`, and within each from the most frontal to the failed images."""
+        angle = np.hypot(self.turn[rows], np.nan_to_num(self.pitch[rows]))
+        return rows[np.lexsort((angle, ~self.acquired[rows], groups[rows]))]
+
     @cached_property
     def person(self) -> np.ndarray:
         """A number per subject, in the order of their names, and -1 for an unlabelled image."""

@@ -7,16 +7,18 @@ import numpy as np
 import pandas as pd
 
 from dfr.errors import DfrError, UsageError
-from dfr.evaluation import rates, summary
+from dfr.evaluation import rates
 from dfr.evaluation.curves import Curve
 from dfr.evaluation.images import Images
 from dfr.evaluation.metrics import FoldAccuracy, cumulative_match, fold_accuracy
+from dfr.evaluation.notes import NO_LABELS
 from dfr.evaluation.rates import METRICS
 from dfr.evaluation.trials import Trials
 from dfr.matching.chance import POSE_PAIRS, pose_pair, thresholds_by_pose
 
-SEARCH_METRICS = ("rank1", "rank1_acquired", "rank5", "fpir", "fnir")
-THRESHOLD_METRICS = ("fmr", "fnmr", "frr")
+SEARCH_METRICS = ("rank1", "rank1_acquired", "rank5", "rank10", "fpir", "fnir")
+THRESHOLD_METRICS = ("fmr", "fnmr", "frr", "tar")
+_RANKS = {"rank5": 5, "rank10": 10}
 
 
 class JudgedTrials:
@@ -30,8 +32,19 @@ class JudgedTrials:
     @property
     def trials(self) -> Trials:
         if self._trials is None:
-            raise DfrError(f"There are no accuracy figures: {summary.NO_LABELS}.")
+            raise DfrError(f"There are no accuracy figures: {NO_LABELS}.")
         return self._trials
+
+    @cached_property
+    def acquired(self) -> np.ndarray:
+        """Which rows have a signature. One that stands for a template has if any of its images has."""
+        if not self.trials.pooled:
+            return np.asarray(self.images.acquired)
+        acquired = np.zeros(len(self.images.acquired), bool)
+        for table in (self.trials.comparisons, self.trials.development):
+            if table is not None:
+                acquired[table.loc[table["score"] > -np.inf, ["probe", "reference"]].to_numpy()] = True
+        return acquired
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
@@ -43,7 +56,7 @@ class JudgedTrials:
             table = table.assign(
                 probe=np.where(swap, reference, probe), reference=np.where(swap, probe, reference)
             )
-        acquired = self.images.acquired[probe] & self.images.acquired[reference]
+        acquired = self.acquired[probe] & self.acquired[reference]
         return table.assign(acquired=acquired)
 
     @property
@@ -58,13 +71,28 @@ class JudgedTrials:
         if self._trials is None:
             return []
         absent = set(SEARCH_METRICS) if self.trials.searches is None else set()
-        absent |= {"rank5"} if (self.trials.gallery_size or 0) <= 5 else set()
+        absent |= {name for name, rank in _RANKS.items() if (self.trials.gallery_size or 0) <= rank}
         absent |= {"accuracy"} if "threshold" not in self.trials.comparisons else set()
         return [name for name in METRICS if name not in absent]
 
     @property
     def main_metric(self) -> str:
-        return next(name for name in ("rank1", "accuracy", "frr") if name in self.available)
+        """The metric that was asked for, or else the one that papers quote for this protocol."""
+        return next(
+            name for name in (self.options.metric, "rank1", "accuracy", "frr") if name in self.available
+        )
+
+    @property
+    def leading_metrics(self) -> list[str]:
+        """What a report shows first. FRR leads rank-1, which stays perfect after matches are rejected."""
+        if self.main_metric == "rank1" != self.options.metric and self.threshold_is_supported:
+            return ["frr", "rank1"]
+        return [self.main_metric]
+
+    @property
+    def threshold_is_supported(self) -> bool:
+        enough = self.threshold_curve.non_mated * self.options.fmr >= rates.FEWEST_FALSE_MATCHES
+        return enough or self.options.threshold is not None
 
     @cached_property
     def curve(self) -> Curve:
@@ -80,7 +108,7 @@ class JudgedTrials:
     @cached_property
     def threshold_curve(self) -> Curve:
         """The scores that thresholds are chosen on: the development people's, if there are any."""
-        table, acquired = self.trials.development, self.images.acquired
+        table, acquired = self.trials.development, self.acquired
         if table is None:
             return self.acquired_curve
         return _curve(table[acquired[table["probe"]] & acquired[table["reference"]]])
@@ -99,7 +127,7 @@ class JudgedTrials:
         Strangers score higher in like poses, so one threshold would reject most turned faces. A pair of
         poses with too few strangers has no threshold of its `own`, and takes that of all poses.
         """
-        table, acquired = self.trials.development, self.images.acquired
+        table, acquired = self.trials.development, self.acquired
         if table is None:
             table, poses = self._non_mated, self._non_mated_poses
         else:
@@ -123,8 +151,11 @@ class JudgedTrials:
 
     def thresholds_of(self, table: pd.DataFrame) -> np.ndarray:
         """The threshold of each of some comparisons."""
-        poses = self._non_mated_poses if table is self._non_mated else self._poses(table)
-        return np.asarray(self.pose_thresholds["threshold"].to_numpy()[poses])
+        return np.asarray(self.pose_thresholds["threshold"].to_numpy()[self.pose_pairs(table)])
+
+    def pose_pairs(self, table: pd.DataFrame) -> np.ndarray:
+        """Each comparison's row of `pose_thresholds`."""
+        return self._non_mated_poses if table is self._non_mated else self._poses(table)
 
     @cached_property
     def open_set_curve(self) -> Curve:
@@ -144,6 +175,16 @@ class JudgedTrials:
             return None
         table = self.trials.comparisons
         return fold_accuracy(table["score"], table["mated"], table["fold"], thresholds=table["threshold"])
+
+    @property
+    def fold_figures(self) -> dict[str, float]:
+        if not self.folds:
+            return {}
+        return {
+            "accuracy": self.folds.mean,
+            "accuracy_standard_error": self.folds.standard_error,
+            "accuracy_standard_deviation": self.folds.standard_deviation,
+        }
 
     @property
     def hter(self) -> float | None:
@@ -178,6 +219,32 @@ class JudgedTrials:
         enough = table["target_fmr"].fillna(table["fmr"]) * chosen.non_mated >= rates.FEWEST_FALSE_MATCHES
         return table.assign(supported=enough & (self.acquired_curve.mated >= rates.FEWEST_TRIALS))
 
+    def accept_rates(self) -> pd.DataFrame:
+        """TAR at each power of ten of FAR that the pairs can show. A pair without a face scores lowest."""
+        curve, table = self.curve, self.trials.development
+        chosen = curve if table is None else _curve(table)
+        choose = chosen.threshold_nearest if self.reads_nearest_point else chosen.threshold_at
+        targets = [10.0**-n for n in range(6, 0, -1) if 10**n <= max(chosen.non_mated, 10)]
+        points = pd.DataFrame({"target_far": targets, "threshold": list(map(choose, targets))})
+        far, frr = np.transpose([curve.at(threshold) for threshold in points["threshold"]])
+        enough = points["target_far"] * chosen.non_mated >= rates.FEWEST_FALSE_MATCHES
+        return points.assign(far=far, tar=1 - frr, supported=enough & (curve.mated >= rates.FEWEST_TRIALS))
+
+    @property
+    def reads_nearest_point(self) -> bool:
+        """Whether TAR is read as IJB's script reads it, which holds for lists of pairs of templates."""
+        return self.trials.pooled and self.trials.searches is None
+
+    def open_set_points(self) -> pd.DataFrame:
+        """The share of enrolled people who are named (TPIR), at the usual rates of strangers named (FPIR)."""
+        curve, targets = self.open_set_curve, sorted({0.01, 0.1, self.options.fpir})
+        points = pd.DataFrame({"target_fpir": targets, "threshold": list(map(curve.threshold_at, targets))})
+        fpir, fnir = np.transpose([curve.at(threshold) for threshold in points["threshold"]])
+        enough = points["target_fpir"] * curve.non_mated >= rates.FEWEST_FALSE_MATCHES
+        return points.assign(
+            fpir=fpir, tpir=1 - fnir, supported=enough & (curve.mated >= rates.FEWEST_TRIALS)
+        )
+
     @cached_property
     def _enrolled(self) -> pd.DataFrame:
         """The searches for someone in the gallery."""
@@ -188,7 +255,7 @@ class JudgedTrials:
     def _impostors(self) -> np.ndarray:
         """The non-mated searches. Without strangers, each probe stands in, with its own person left out."""
         strangers = self.searches["reference"].to_numpy() < 0
-        return np.asarray(self.images.acquired[self.searches["probe"]] & (strangers | ~strangers.any()))
+        return np.asarray(self.acquired[self.searches["probe"]] & (strangers | ~strangers.any()))
 
     @cached_property
     def _mated(self) -> pd.DataFrame:
@@ -217,8 +284,8 @@ class JudgedTrials:
             wrong = table["rival_score"] >= self.open_set_threshold
         elif metric in SEARCH_METRICS:
             table = self._enrolled
-            table = table[self.images.acquired[table["probe"]]] if metric == "rank1_acquired" else table
-            wrong = table["rank"] > (5 if metric == "rank5" else 1)
+            table = table[self.acquired[table["probe"]]] if metric == "rank1_acquired" else table
+            wrong = table["rank"] > _RANKS.get(metric, 1)
             wrong |= metric == "fnir" and table["score"] < self.open_set_threshold
         elif metric in ("accuracy", "auc", "eer"):
             table = self.comparisons

@@ -14,13 +14,39 @@ class FoldAccuracy(NamedTuple):
     accuracies: np.ndarray
     thresholds: np.ndarray
 
+    @property
+    def standard_deviation(self) -> float:
+        """Of the folds as a population, which is InsightFace's ±."""
+        return float(self.accuracies.std())
 
-def fold_thresholds(scores: ArrayLike, mated: ArrayLike, folds: ArrayLike) -> np.ndarray:
-    """For each pair, the threshold at the equal error rate of the folds that it is not in."""
+
+def fold_thresholds(
+    scores: ArrayLike, mated: ArrayLike, folds: ArrayLike, candidates: np.ndarray | None = None
+) -> np.ndarray:
+    """For each pair, the threshold at the equal error rate of the folds that it is not in.
+
+    With `candidates`, it is the first of those that is most often right on the other folds.
+    """
     values, is_mated = np.asarray(scores), np.asarray(mated, bool)
     names, fold = np.unique(np.asarray(folds), return_inverse=True)
+
+    def choose(curve: Curve) -> float:
+        if candidates is None:
+            return curve.eer_threshold
+        at = np.searchsorted(curve.thresholds, candidates)
+        errors = np.nansum([curve.accepted[at] * curve.non_mated, curve.rejected[at] * curve.mated], axis=0)
+        return float(candidates[errors.round().argmin()])
+
     others = (fold != number for number in range(len(names)))
-    return np.array([Curve.of(values[rest], is_mated[rest]).eer_threshold for rest in others])[fold]
+    return np.array([choose(Curve.of(values[rest], is_mated[rest])) for rest in others])[fold]
+
+
+def insightface_candidates(low: float = -1.0, high: float = 1.0) -> np.ndarray:
+    """InsightFace accepts a squared distance, 2 − 2 cos, below one of 0, 0.01, ... 3.99.
+
+    Scores other than cosines get as many steps between their own `low` and `high`.
+    """
+    return np.nextafter(high - (high - low) * np.arange(400) / 400, np.inf)
 
 
 def fold_accuracy(

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from dfr.errors import UsageError
+from dfr.evaluation.rates import METRICS
 
 Pose = Literal["auto", "labelled", "estimated"]
+AccuracyRule = Literal["auto", "eer", "insightface"]
 
 YAW_EDGES = tuple(np.arange(-97.5, 98, 15).tolist())
 PITCH_EDGES = YAW_EDGES
@@ -19,7 +21,8 @@ MOST_BINS = 60
 class Options:
     """Each pair of poses gets a threshold for the false match rate `fmr`, unless `one_threshold`.
 
-    `threshold`, when given, replaces them all.
+    `threshold`, when given, replaces them all. `metric` leads the tables and figures, and the usable
+    range ends where more than `max_frr` are rejected.
     """
 
     pose: Pose = "auto"
@@ -31,10 +34,20 @@ class Options:
     threshold: float | None = None
     one_threshold: bool = False
     by: tuple[str, ...] = ()
+    metric: str | None = None
+    max_frr: float = 0.05
+    accuracy_rule: AccuracyRule = "auto"
 
     def __post_init__(self) -> None:
-        if self.pose not in get_args(Pose):
-            raise UsageError(f"The pose is {self.pose!r}; choose from {', '.join(get_args(Pose))}.")
+        choices = {
+            "pose": get_args(Pose),
+            "accuracy_rule": get_args(AccuracyRule),
+            "metric": (*METRICS, None),
+        }
+        for name, allowed in choices.items():
+            if (value := getattr(self, name)) not in allowed:
+                listed = ", ".join(filter(None, allowed))
+                raise UsageError(f"The {name.replace('_', ' ')} is {value!r}; choose from {listed}.")
         for name in ("yaw_edges", "pitch_edges"):
             edges = np.asarray(getattr(self, name), float)
             if (
@@ -46,7 +59,7 @@ class Options:
                     f"The {name.replace('_', ' ')} must be 2 to {MOST_BINS + 1} rising angles, like -45,0,45."
                 )
             object.__setattr__(self, name, tuple(edges.tolist()))
-        for name in ("fmr", "fpir"):
+        for name in ("fmr", "fpir", "max_frr"):
             if not 0 < getattr(self, name) < 1:
                 raise UsageError(
                     f"{name} is {getattr(self, name)}; give a share between 0 and 1, such as 0.01."

@@ -3,13 +3,14 @@
 import reprlib
 from importlib.resources import files
 from pathlib import PurePath
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation.images import Images
+from dfr.evaluation.templates import Pooling
 from dfr.matching.people import Fusion
 from dfr.store.selection import Selection
 from dfr.toml_text import parse_toml
@@ -45,6 +46,7 @@ class ProtocolFile(_Record):
     enrol: Literal["all", "most-frontal"] = "all"
     fuse: Fusion = "mean"
     people: People = People()
+    templates: Pooling | None = None
 
     @classmethod
     def built_in(cls, name: str) -> "ProtocolFile":
@@ -58,7 +60,9 @@ class ProtocolFile(_Record):
             return cls.model_validate({"name": PurePath(file).stem, **parse_toml(text)})
         except ValidationError as error:
             first = error.errors()[0]
-            keys = ", ".join((People if len(first["loc"]) > 1 else cls).model_fields)
+            inner = {"people": People, "templates": Pooling}
+            table: Any = inner.get(str(first["loc"][0]), cls) if len(first["loc"]) > 1 else cls
+            keys = ", ".join(table.model_fields)
             cause = f"Choose a key from {keys}" if first["type"] == "extra_forbidden" else first["msg"]
             raise DfrError(
                 f"{file}: {'.'.join(map(str, first['loc']))} = {reprlib.repr(first['input'])}. {cause}."
@@ -88,9 +92,7 @@ class ProtocolFile(_Record):
         return {key: self._split(images, rows, key) for key, rows in groups.items() if key != "train"}
 
     def _split(self, images: Images, allowed: np.ndarray, key: str) -> Split:
-        gallery = self._gallery(images, allowed)
-        angle = np.hypot(images.turn[gallery], np.nan_to_num(images.pitch[gallery]))
-        gallery = gallery[np.lexsort((angle, ~images.acquired[gallery], images.person[gallery]))]
+        gallery = images.most_frontal_first(self._gallery(images, allowed), images.person)
         people, first = np.unique(images.person[gallery], return_index=True)
         gallery = gallery[first] if self.enrol == "most-frontal" else gallery
         probes = allowed & self._rows(images, self.probes)

@@ -1,27 +1,28 @@
 """From stores and a protocol's name to evaluations."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import PurePath
+from functools import cache, partial
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from dfr.errors import DfrError, UsageError
-from dfr.evaluation import protocol_file
+from dfr.evaluation import protocol_file, summary
 from dfr.evaluation.fusion import Rule
 from dfr.evaluation.grouping import side_of
 from dfr.evaluation.identification import identify
 from dfr.evaluation.images import Images
 from dfr.evaluation.options import Options
+from dfr.evaluation.pair_lists import LISTED, PACK, PairList, is_benchmark, verify
 from dfr.evaluation.pairs_file import read_pairs
 from dfr.evaluation.protocol_file import ProtocolFile
-from dfr.evaluation.request import LISTED, Request
+from dfr.evaluation.request import Request
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import Run
-from dfr.evaluation.summary import LISTED_IMAGES
 from dfr.evaluation.trials import Trials
-from dfr.evaluation.verification import all_pairs, verify
+from dfr.evaluation.verification import all_pairs
 from dfr.jobs.pool import UNSPECIFIED, Execution
 from dfr.status import Status
 from dfr.store.identity import vanished_rows
@@ -32,8 +33,10 @@ from dfr.store.selection import Selection
 
 def protocols_for(store: Store) -> list[str]:
     """The built-in protocols that suit a store's layout, the usual one first."""
-    own = [name for name in ("lfw", "cfp-fp", "cfp-ff") if name in store.pair_protocols]
-    own += [store.attrs["layout"]] * (store.attrs.get("layout") in protocol_file.BUILT_IN)
+    own = [name for name in LISTED if name in store.pair_protocols]
+    own += sorted(set(store.pair_protocols) - set(LISTED))
+    layout = store.attrs.get("layout")
+    own += [name for name in protocol_file.BUILT_IN if name == layout or name.startswith(f"{layout}-1n")]
     return [*own, "frontal-gallery", "all-pairs"]
 
 
@@ -63,12 +66,12 @@ def evaluate_runs(
         images = select_images(table, request.options, request.where, request.limit, runs[0].store)
     except DfrError as error:
         raise type(error)(f"{error} {request.reminder}".strip()) from None
-    protocol = request.protocol or _usual_protocol(runs[0].store, images)
+    stored = cache(partial(PairList.stored, runs[0].store))
+    protocol = request.protocol or _usual_protocol(runs[0].store, stored, images)
     if not protocol and len(runs) > 1:
         raise DfrError("Comparing runs needs two labelled people, one of them with two images.")
-    trials = (
-        _trials(replace(request, protocol=protocol), runs, images, fusion, execution) if protocol else [None]
-    )
+    request = replace(request, protocol=protocol)
+    trials = _trials(request, stored, runs, images, fusion, execution) if protocol else [None]
     statuses = [run.read("status", Status.ERASED) for run in runs]
     facts = [describe(run, runs[0], images, each) for run, each in zip(runs, trials, strict=False)]
     if fusion:
@@ -78,10 +81,26 @@ def evaluate_runs(
         facts.append(
             {"name": name, "pipeline": name, "synthetic": facts[0]["synthetic"], "seen_in_training": seen}
         )
-    return {
-        about["name"]: Evaluation(images.with_status(status), each, about)
+    results = [
+        Evaluation(images.with_status(status), each, about)
         for about, status, each in zip(facts, statuses, trials, strict=True)
-    }
+    ]
+    benchmarks = list(filter(is_benchmark, protocols_for(runs[0].store)))
+    if protocol in benchmarks and len(benchmarks) > 1:
+        for listed in (each for each in map(stored, benchmarks) if each.is_testable(images)):
+            for result, each in zip(results, verify(listed, runs, images, fusion), strict=True):
+                result.about.setdefault("benchmarks", []).extend(
+                    _benchmark(Evaluation(result.images, each, {}))
+                )
+    return {result.about["name"]: result for result in results}
+
+
+def _benchmark(result: Evaluation) -> list[dict[str, Any]]:
+    """A list's row in the table of all the store's lists, if it has folds."""
+    if not result.folds:
+        return []
+    row = {"protocol": result.protocol, "accuracy_rule": result.trials.accuracy_rule, **result.fold_figures}
+    return [row | {"auc": result.curve.auc, "eer": result.curve.eer, "pairs": len(result.trials.comparisons)}]
 
 
 def describe(run: Run, first: Run, images: Images, trials: Trials | None) -> dict[str, Any]:
@@ -99,20 +118,18 @@ def describe(run: Run, first: Run, images: Images, trials: Trials | None) -> dic
         "synthetic": bool(marks.isin(["1", "1.0", "true", "yes"]).any()),
         "seen_in_training": _seen_in_training(run, first, trials) if trials else [],
         "vanished": len(vanished),
-        "vanished_images": table["path"].iloc[vanished[:LISTED_IMAGES]].tolist(),
+        "vanished_images": table["path"].iloc[vanished[: summary.LISTED_IMAGES]].tolist(),
         "other_content": 0 if run is first else _count_other_content(run, first, rows),
         "calibrated_threshold": store.scoring.threshold,
         "calibrated_fmr": store.scoring.false_match_rate,
     }
 
 
-def _usual_protocol(store: Store, images: Images) -> str | None:
+def _usual_protocol(store: Store, stored: Callable[[str], PairList], images: Images) -> str | None:
     """The layout's protocol, unless too little of its dataset is here, as in a trial run."""
     for name in protocols_for(store)[:-1]:
-        if name in LISTED:
-            pairs = store.pairs(name)
-            present = np.r_[images.selected, False][pairs[["first", "second"]]].all(axis=1)
-            if pairs["same"][present].nunique() == 2:
+        if name in store.pair_protocols:
+            if stored(name).is_testable(images):
                 return name
             continue
         try:
@@ -124,23 +141,23 @@ def _usual_protocol(store: Store, images: Images) -> str | None:
 
 
 def _trials(
-    request: Request, runs: list[Run], images: Images, fusion: Rule | None, execution: Execution
+    request: Request,
+    stored: Callable[[str], PairList],
+    runs: list[Run],
+    images: Images,
+    fusion: Rule | None,
+    execution: Execution,
 ) -> list[Any]:
     name = str(request.protocol)
     if name == "all-pairs":
         return all_pairs(runs, images, fusion, execution)
     if name in protocol_file.BUILT_IN:
         return identify(ProtocolFile.built_in(name), runs, images, fusion, execution)
-    if name in LISTED:
-        pairs = (
-            runs[0]
-            .store.pairs(name)
-            .rename(columns={"first": "reference", "second": "probe", "same": "mated"})
-        )
-        return verify(name, pairs, runs, images, fusion)
     if request.protocol_text is not None:
         return identify(ProtocolFile.parse(request.protocol_text, name), runs, images, fusion, execution)
-    return verify(PurePath(name).name, read_pairs(name, runs[0].store, images), runs, images, fusion)
+    is_stored = name in LISTED or name.lower().endswith(PACK)
+    listed = stored(name) if is_stored else read_pairs(name, runs[0].store, images)
+    return verify(listed, runs, images, fusion, every_pair=request.every_pair)
 
 
 def _count_other_content(run: Run, first: Run, rows: np.ndarray) -> int:

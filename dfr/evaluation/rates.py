@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from dfr.evaluation.curves import Curve, area_under, equal_error
-from dfr.evaluation.resampling import REPLICATES, percentiles, resampled_sums, wilson
+from dfr.evaluation.resampling import percentiles, resampled_sums, wilson
 
 # With fewer trials or people than these, a rate is flagged as unsupported.
 FEWEST_TRIALS = 30
@@ -26,6 +26,7 @@ METRICS = {
     "rank1": Metric("Rank-1", True),
     "rank1_acquired": Metric("Rank-1 among detected faces", True),
     "rank5": Metric("Rank-5", True),
+    "rank10": Metric("Rank-10", True),
     "accuracy": Metric("Accuracy", True),
     "auc": Metric("AUC", True),
     "eer": Metric("EER"),
@@ -33,6 +34,7 @@ METRICS = {
     "fnmr": Metric("FNMR"),
     "fta": Metric("Failure to acquire"),
     "frr": Metric("FRR"),
+    "tar": Metric("TAR", True),
     "fpir": Metric("FPIR"),
     "fnir": Metric("FNIR"),
 }
@@ -47,20 +49,21 @@ class Sample(NamedTuple):
     first: np.ndarray
     second: np.ndarray
     units: int
+    draws: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Sample":
         group, counts, person, first, second = (values[rows] for values in self[:5])
-        return Sample(group, counts, person, first, second, self.units)
+        return Sample(group, counts, person, first, second, self.units, self.draws)
 
     def resampled(self, cell: np.ndarray, cells: int) -> np.ndarray:
-        return resampled_sums(self.first, self.second, cell, self.counts, units=self.units, cells=cells)
+        return resampled_sums(self.first, self.second, cell, self.counts, self.draws, cells)
 
 
 def error_rates(sample: Sample, wrong: np.ndarray, groups: int) -> pd.DataFrame:
     """The share of wrong trials in each group. The interval is never narrower than Wilson's."""
     cell = 2 * sample.group + wrong
     right, errors = np.bincount(cell, sample.counts, 2 * groups).reshape(groups, 2).T
-    sums = sample.resampled(cell, 2 * groups).reshape(groups, 2, REPLICATES)
+    sums = sample.resampled(cell, 2 * groups).reshape(groups, 2, sample.draws.shape[1])
     with np.errstate(invalid="ignore"):
         value, (low, high) = (
             errors / (right + errors),
@@ -94,14 +97,10 @@ def curve_rates(
         found["auc"][group, 0], found["eer"][group, 0] = curve.auc, curve.eer
         if not (trials[group] and intervals):
             continue
-        coarse = curve.thinned(60)
-        accepted, rejected = _resampled_curves(
-            sample.take(rows), scores[rows], mated[rows], coarse.thresholds
-        )
-        for name, measure in (("auc", area_under), ("eer", equal_error)):
-            value = found[name][group, 0]
-            # The replicates use few thresholds, so their spread is moved onto the exact value.
-            low, high = percentiles(measure(accepted, rejected) + value - getattr(coarse, name), sample.units)
+        for name, replicates in resampled_measures(
+            sample.take(rows), scores[rows], mated[rows], curve
+        ).items():
+            value, (low, high) = found[name][group, 0], percentiles(replicates, sample.units)
             if not high - low > 1e-9:
                 low, high = wilson(np.array(value * trials[group]), trials[group])
             found[name][group] = value, np.clip(low, 0, value), np.clip(high, value, 1)
@@ -115,15 +114,28 @@ def curve_rates(
     }
 
 
-def _resampled_curves(
-    sample: Sample, scores: np.ndarray, mated: np.ndarray, thresholds: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    steps = len(thresholds)
-    sums = sample.resampled(mated * steps + np.searchsorted(thresholds, scores, side="right"), 2 * steps)
-    below = sums.reshape(2, steps, -1).cumsum(axis=1)
+def resampled_measures(
+    sample: Sample, scores: np.ndarray, mated: np.ndarray, curve: Curve
+) -> dict[str, np.ndarray]:
+    """The AUC and the EER of `curve` in each replicate."""
+    coarse = curve.thinned(60)
+    below = resampled_below(sample, mated, 2, scores, coarse.thresholds[:-1])
     with np.errstate(invalid="ignore"):
         others, mates = below / below[:, -1:]
-    return 1 - others, mates
+    # The replicates use few thresholds, so their spread is moved onto the exact value.
+    return {
+        name: measure(1 - others, mates) + getattr(curve, name) - getattr(coarse, name)
+        for name, measure in (("auc", area_under), ("eer", equal_error))
+    }
+
+
+def resampled_below(
+    sample: Sample, group: np.ndarray, groups: int, scores: np.ndarray, thresholds: np.ndarray
+) -> np.ndarray:
+    """Counts of the scores below each threshold and then of all, as (groups, thresholds + 1, replicates)."""
+    steps = len(thresholds) + 1
+    sums = sample.resampled(group * steps + np.searchsorted(thresholds, scores, side="right"), groups * steps)
+    return sums.reshape(groups, steps, -1).cumsum(axis=1)
 
 
 def _count_people(sample: Sample, groups: int) -> np.ndarray:

@@ -6,25 +6,26 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Any
 
 from dfr import locations
 from dfr.errors import UsageError
 from dfr.evaluation import protocol_file, saved
 from dfr.evaluation.options import Options
+from dfr.evaluation.pair_lists import LISTED, PACK
 from dfr.evaluation.runs import Run
 from dfr.store.reading import Store
 from dfr.store.schema import RUN_STORE
 from dfr.store.selection import names_the_absent
 from dfr.words import printable
 
-LISTED = ("lfw", "cfp-ff", "cfp-fp")
 BUILT_IN = (*LISTED, *protocol_file.BUILT_IN, "all-pairs")
 
 
 @dataclass(frozen=True)
 class Request:
-    """`protocol` is a built-in name, a file's absolute location, or None for the one that suits.
+    """`protocol` is a built-in's or a pack's name, a file's location, or None for the one that suits.
 
     `protocol_text` is a copy of a protocol file, which stands in once the file is gone.
     `recalled` names the choices that came from the run's report.
@@ -36,6 +37,7 @@ class Request:
     options: Options = field(default_factory=Options)
     protocol_text: str | None = None
     recalled: tuple[str, ...] = ()
+    every_pair: bool = False  # even of a list so long that a report keeps only some
 
     @classmethod
     def of(
@@ -58,6 +60,8 @@ class Request:
         usual = vars(Options())
         recalled = [name for name, value in vars(before.options).items() if value != usual[name]]
         recalled = [name for name in recalled if name not in options]
+        if "threshold" in recalled:  # which outranks them
+            recalled = [name for name in recalled if name not in ("fmr", "one_threshold")]
         given = {"protocol": protocol, "where": where}
         recalled[:0] = [name for name, value in given.items() if value is None and getattr(before, name)]
         request = replace(
@@ -96,6 +100,8 @@ class Request:
         name, text = (self.protocol, self.protocol_text) if protocol is None else (os.fspath(protocol), None)
         if not name or name.lower() in BUILT_IN:
             return replace(self, protocol=name.lower() if name else None, protocol_text=None)
+        if name.lower().endswith(PACK):  # whose pairs are in the store
+            return replace(self, protocol=PurePath(name).name, protocol_text=None)
         url = locations.absolute(name)
         if text is None:
             check_protocol(name, self.reminder if protocol is None else "")
@@ -130,7 +136,9 @@ def run_folder(store: Store) -> str:
 
 
 def check_protocol(protocol: str | None, hint: str = "") -> None:
-    if protocol and protocol.lower() not in BUILT_IN and not locations.exists(locations.absolute(protocol)):
+    if not protocol or protocol.lower() in BUILT_IN or protocol.lower().endswith(PACK):
+        return
+    if not locations.exists(locations.absolute(protocol)):
         choices = ", ".join(BUILT_IN)
         raise UsageError(f"The protocol is {protocol!r}. Give a file, or one of {choices}. {hint}".strip())
 

@@ -1,5 +1,7 @@
 """Confidence intervals that resample people, since one person's photos are not independent trials."""
 
+import math
+import warnings
 from functools import lru_cache
 
 import numpy as np
@@ -7,6 +9,7 @@ from scipy import sparse
 from scipy.special import ndtr, stdtrit
 
 REPLICATES = 400
+_TESTING_REPLICATES = 1000
 # Larger populations are dealt into this many groups, and whole groups are resampled.
 MOST_UNITS = 64
 _Z = 1.959964
@@ -21,19 +24,17 @@ def deal_people(person: np.ndarray, used: np.ndarray, most: int = MOST_UNITS) ->
 
 
 def resampled_sums(
-    first: np.ndarray, second: np.ndarray, cell: np.ndarray, values: np.ndarray, *, units: int, cells: int
+    first: np.ndarray, second: np.ndarray, cell: np.ndarray, values: np.ndarray, draws: np.ndarray, cells: int
 ) -> np.ndarray:
-    """Sums of `values` per cell in each bootstrap replicate, as (cells, REPLICATES).
-
-    A trial between two units counts as often as both were drawn; one within a unit, as often as it was.
-    """
+    """Sums of `values` per cell in each replicate of `draws`, as (cells, replicates)."""
+    units = math.isqrt(len(draws))
     pair = first.astype(np.int64) * units + second
     if cells * units**2 < 8 * len(pair):  # counting is quicker than the sparse constructor's sort
         table = np.bincount(cell.astype(np.int64) * units**2 + pair, values, cells * units**2)
         used = np.flatnonzero(table.reshape(cells, units**2).any(axis=0))
-        return table.reshape(cells, units**2)[:, used] @ _pair_draws(units)[used]
+        return table.reshape(cells, units**2)[:, used] @ draws[used]
     sums = sparse.csr_array((values, (cell, pair)), shape=(cells, units**2))
-    return np.asarray(sums @ _pair_draws(units))
+    return np.asarray(sums @ draws)
 
 
 def percentiles(replicates: np.ndarray, units: int) -> tuple[np.ndarray, np.ndarray]:
@@ -59,8 +60,38 @@ def wilson(events: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 @lru_cache(maxsize=4)
-def _pair_draws(units: int) -> np.ndarray:
-    draws = np.random.default_rng(0).multinomial(units, np.full(units, 1 / units), REPLICATES).T.astype(float)
+def pair_draws(units: int) -> np.ndarray:
+    """How often the trials of each two units count in each replicate, as (units², replicates).
+
+    A trial between two units counts as often as both were drawn; one within a unit, as often as it was.
+    """
+    return _drawn_pairs(units, REPLICATES)
+
+
+@lru_cache(maxsize=1)
+def testing_draws(units: int) -> np.ndarray:
+    """Replicates as in `pair_draws`, then as many that draw each two different units on their own."""
+    first, second = np.triu_indices(units, 1)
+    alone = np.ones((units, units, _TESTING_REPLICATES))
+    counts = np.random.default_rng(1).poisson(size=(len(first), _TESTING_REPLICATES))
+    alone[first, second] = alone[second, first] = counts
+    return np.hstack([_drawn_pairs(units, _TESTING_REPLICATES), alone.reshape(units**2, -1)])
+
+
+def variance_between_people(replicates: np.ndarray) -> np.ndarray:
+    """The variance of figures whose replicates of `testing_draws` lie along the last axis.
+
+    Drawing people counts the luck of a pair of strangers three times: once for each, and once for the pair.
+    Two of those are taken off again.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # no replicate has a value
+        people, pairs = (np.nanvar(half, axis=-1) for half in np.split(replicates, 2, axis=-1))
+    return np.asarray(np.maximum(people - 2 * pairs, np.minimum(people, np.maximum(pairs, people / 3))))
+
+
+def _drawn_pairs(units: int, replicates: int) -> np.ndarray:
+    draws = np.random.default_rng(0).multinomial(units, np.full(units, 1 / units), replicates).T.astype(float)
     pairs = draws[:, None] * draws[None, :]
     pairs[np.arange(units), np.arange(units)] = draws
-    return pairs.reshape(units**2, REPLICATES)
+    return pairs.reshape(units**2, replicates)

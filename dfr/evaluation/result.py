@@ -5,36 +5,28 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dfr.errors import UsageError
-from dfr.evaluation import rates, summary
-from dfr.evaluation.grouping import STRANGERS, Grouping
-from dfr.evaluation.images import Images
-from dfr.evaluation.judging import SEARCH_METRICS, THRESHOLD_METRICS, JudgedTrials
-from dfr.evaluation.rates import METRICS
-from dfr.evaluation.trials import Trials
-from dfr.store.selection import Selection
+from dfr.evaluation import differences, discard, summary, usable
+from dfr.evaluation.rating import RatedTrials
 
-# The rates of a group that depend on which strangers it meets.
-_OF_STRANGERS = ("fmr", "auc", "eer")
-_OF_THRESHOLDS = ("fmr", "fpir", "threshold", "one_threshold")
+_OF_JUDGING = ("fmr", "fpir", "threshold", "one_threshold", "metric", "max_frr")
 
 
-class Evaluation(JudgedTrials):
-    """Every rate that follows from a protocol's trials, overall and per group."""
-
-    def __init__(self, images: Images, trials: Trials | None, about: dict[str, Any]) -> None:
-        super().__init__(images, trials, about)
-        self._answers: dict[tuple, pd.DataFrame] = {}
+class Evaluation(RatedTrials):
+    """A protocol's trials and all that follows from them. It prints as the terminal's report."""
 
     def with_options(self, **changes: Any) -> "Evaluation":
         """The same trials under other bins, poses or thresholds. The gallery stays as it was."""
         options = replace(self.options, **changes)
         if options == self.options:
             return self
-        kept = replace(self.options, **{name: getattr(options, name) for name in _OF_THRESHOLDS})
+        if options.accuracy_rule != self.options.accuracy_rule:
+            raise UsageError(
+                "The folds' thresholds are chosen with the scores. Evaluate again for another rule."
+            )
+        kept = replace(self.options, **{name: getattr(options, name) for name in _OF_JUDGING})
         if self._trials and self._trials.is_histogram and options != kept:
             raise UsageError("These scores were gathered in histograms. Evaluate again for other groups.")
         images, trials = self.images.under(options), self._trials
@@ -62,141 +54,25 @@ class Evaluation(JudgedTrials):
         if self._trials:
             for name in {"fmr", "fnmr", "frr", "fnir"}.intersection(self.available):
                 self.rates(metrics=name)
-            _ = self.curve.auc, self.curve.eer
+            _ = self.curve.auc, self.curve.eer, self.usable_range
 
-    def rates(
-        self,
-        *by: str,
-        metrics: str | Sequence[str] | None = None,
-        curve_intervals: bool = True,
+    @cached_property
+    def usable_range(self) -> usable.UsableRange | None:
+        """The poses in which at most `max_frr` are rejected. None without labels or without poses."""
+        return usable.usable_range(self)
+
+    def ratios(
+        self, by: str, metrics: Sequence[str] = differences.RATIO_METRICS, reference: Any = None
     ) -> pd.DataFrame:
-        """One row per group and metric: its value, 95% interval, counts, and whether those support it.
+        """`rates`, with each group's `ratio` to the `reference` group and its 95% interval.
 
-        `by` names the probe's `yaw`, `pitch` or any column; with `gallery_` before it, the reference's.
-        Under a column of the source, such as `sex`, FMR, AUC and EER count only strangers within the group,
-        and `strangers` says so. With `probe_` before the name, they count all strangers.
-        The intervals of AUC and EER take longest, and `curve_intervals=False` leaves them out.
+        The default is the group with the most people. The best group would be so partly by luck.
         """
-        names = [metrics] if isinstance(metrics, str) else list(metrics or self.available or ["rank1"])
-        key = (by, tuple(names), curve_intervals or not {"auc", "eer"} & set(names))
-        if key not in self._answers:
-            self._answers[key] = self._rates(*key)
-        return self._answers[key].copy()
+        return differences.group_ratios(self, by, metrics, reference)
 
-    def _rates(self, by: tuple[str, ...], names: tuple[str, ...], curve_intervals: bool) -> pd.DataFrame:
-        found, within = {}, self._grouping.within(by)
-        if {"auc", "eer"} & set(names):
-            table = self.comparisons
-            table = table[self._grouping.own_strangers(table, within)] if within else table
-            sample, groups = self._grouping.sample(table, by)
-            scores, mated = table["score"].to_numpy(), table["mated"].to_numpy()
-            tables = rates.curve_rates(sample, scores, mated, len(groups), intervals=curve_intervals)
-            found = {name: self._labelled(name, table, groups, by) for name, table in tables.items()}
-        for name in names:
-            if name not in found:
-                table, wrong = self._judged_within(name, within)
-                sample, groups = self._grouping.sample(table, by)
-                table = rates.error_rates(sample, wrong, len(groups))
-                if METRICS[name].higher_is_better:
-                    table[["value", "low", "high"]] = 1 - table[["value", "high", "low"]].to_numpy()
-                found[name] = self._labelled(name, table, groups, by)
-        table = pd.concat([found[name] for name in names], ignore_index=True)
-        if within:
-            table[STRANGERS] = np.where(table["metric"].isin(_OF_STRANGERS), "within the group", "")
-        return table
-
-    def _judged_within(self, metric: str, columns: list[str]) -> tuple[pd.DataFrame, np.ndarray]:
-        table, wrong = self._judged(metric)
-        if not columns or metric not in _OF_STRANGERS:
-            return table, wrong
-        kept = self._grouping.own_strangers(table, columns)
-        return table[kept], wrong[kept]
-
-    def strangers_note(self, by: str) -> str:
-        """Says whom the groups under `by` are tested against, if that is not everyone."""
-        if not self._trials or not self._grouping.within([by]):
-            return ""
-        return f"By {by}, FMR, EER and AUC use strangers within the group. By probe_{by}, they use all."
-
-    def table(self, *by: str) -> pd.DataFrame:
-        """Every metric's value, a row per group. `by` defaults to yaw."""
-        groups = list(by or ["yaw"])
-        values = self.rates(*groups, curve_intervals=False).set_index([*groups, "metric"])["value"]
-        table = values.unstack().reindex(columns=self.available).rename_axis(columns=None)
-        return table.sort_index(na_position="last")
-
-    def errors(
-        self,
-        metric: str | None = None,
-        group: dict[str, Any] | None = None,
-        *,
-        limit: int | None = None,
-        named: bool = True,
-    ) -> pd.DataFrame:
-        """The trials that count against `metric`, worst first, such as `errors("rank1", {"yaw": 60})`.
-
-        A pose names the bin that it lies in. Without `named`, images are row numbers only.
-        """
-        if self.trials.is_histogram:
-            raise UsageError("These scores were gathered in histograms, which keep no single pairs.")
-        metric = metric or self.main_metric
-        table, wrong = self._judged_within(metric, self._grouping.within(list(group or {})))
-        for name, value in (group or {}).items():
-            side, column = self._grouping.side(name)
-            wrong = wrong & self.images.members(column, value)[table[side].to_numpy()]
-        table = table[wrong]
-        if metric in THRESHOLD_METRICS:
-            table = table.assign(threshold=self.thresholds_of(table))
-        if metric == "fpir":
-            gap = table["rival_score"]
-        elif metric in SEARCH_METRICS:
-            gap = table["rival_score"] - table["score"]
-        else:
-            gap = (table["score"] - table.get("threshold", self.threshold)).abs()
-        # Failures to acquire have no finite gap, and come last.
-        table = table.iloc[np.argsort(-gap.where(np.isfinite(gap)).to_numpy(), kind="stable")[:limit]]
-        table = table.reset_index(drop=True)
-        return self.images.name_rows(table) if named else table
-
-    @cached_property
-    def overall(self) -> pd.DataFrame:
-        return self.rates().set_index("metric")
-
-    @cached_property
-    def metrics(self) -> dict[str, float]:
-        """The headline figures, as shares from 0 to 1."""
-        if self._trials is None:
-            return {}
-        figures = self.overall["value"].to_dict()
-        if self.folds:
-            figures |= {"accuracy": self.folds.mean, "accuracy_standard_error": self.folds.standard_error}
-        if (hter := self.hter) is not None:
-            figures["hter"] = hter
-        return {name: float(value) for name, value in figures.items()}
-
-    @cached_property
-    def breakdowns(self) -> dict[str, pd.DataFrame]:
-        """The rates that a report holds: by yaw, yaw × pitch, gallery yaw × yaw, and the chosen columns."""
-        groupings = [
-            ("yaw",),
-            ("yaw", "pitch"),
-            ("gallery_yaw", "yaw"),
-            *((name,) for name in self.options.by),
-        ]
-        return {",".join(by): self.rates(*by) for by in groupings} if self._trials else {}
-
-    @property
-    def notes(self) -> list[str]:
-        """What a reader must know before quoting these figures."""
-        return [
-            *summary.notes(self.about, self._trials),
-            *filter(None, map(self.strangers_note, self.options.by)),
-        ]
-
-    @property
-    def selection(self) -> Selection:
-        """The images that took part. Its `text` gives the condition and the counts."""
-        return self.images.selection
+    def discard(self, column: str = "quality") -> pd.DataFrame:
+        """Error against discard: FNMR as the pairs whose poorer image is lowest in `column` are left out."""
+        return discard.error_against_discard(self, column)
 
     def to_dict(self) -> dict[str, Any]:
         """What `report.json` and `--json` hold."""
@@ -207,23 +83,3 @@ class Evaluation(JudgedTrials):
 
     def _repr_html_(self) -> str:
         return summary.as_html(self)
-
-    @cached_property
-    def _grouping(self) -> Grouping:
-        return Grouping(self.images, self.trials)
-
-    def _labelled(
-        self, metric: str, table: pd.DataFrame, groups: pd.DataFrame, by: Sequence[str]
-    ) -> pd.DataFrame:
-        """Name the groups, and flag the rates that rest on too little."""
-        if self.trials.is_histogram:
-            table["people"] = self._grouping.count_people(groups, by)
-        supported = (table["trials"] >= rates.FEWEST_TRIALS) & (table["people"] >= rates.FEWEST_PEOPLE)
-        if metric in ("fmr", "fpir"):
-            supported &= table["trials"] * getattr(self.options, metric) >= rates.FEWEST_FALSE_MATCHES
-        elif metric == "fnir":
-            supported &= self.open_set_curve.non_mated * self.options.fpir >= rates.FEWEST_FALSE_MATCHES
-        elif metric in ("fnmr", "frr") and self.options.threshold is None:
-            supported &= self.threshold_curve.non_mated * self.options.fmr >= rates.FEWEST_FALSE_MATCHES
-        table = table.assign(metric=metric, supported=supported)[rates.COLUMNS]
-        return pd.concat([groups, table], axis=1)[(table["trials"] > 0) | (not by)]

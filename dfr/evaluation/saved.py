@@ -20,10 +20,15 @@ COMPARISON_JSON = "comparison.json"
 COMPARISON_FILES = (
     *(
         f"comparison-{name}.{suffix}"
-        for name in ("yaw", "roc", "det", "cmc", "open-set")
+        for name in ("yaw", "pitch", "differences", "roc", "det", "cmc", "open-set", "discard")
         for suffix in ("pdf", "svg")
     ),
-    *("comparison-rates.csv", "comparison.csv", "comparison.tex", COMPARISON_JSON),
+    *(
+        f"comparison{name}.{suffix}"
+        for name in ("-tar", "-differences", "-benchmarks", "")
+        for suffix in ("csv", "tex")
+    ),
+    *("comparison-heatmaps.pdf", "comparison-rates.csv", COMPARISON_JSON),
 )
 
 

@@ -17,8 +17,8 @@ TABLES = ("comparisons", "searches", "development")
 class Trials:
     """
     `comparisons` has `probe`, `reference`, `mated` and `score`, in rising order of score. A protocol with
-    folds adds `fold` and that fold's `threshold`. With a `count`, the table is a histogram: a row stands
-    for that many pairs of images like its `probe` and `reference`.
+    folds adds `fold` and that fold's `threshold`. With a `count`, a row stands for that many pairs:
+    in a histogram, of images like its `probe` and `reference`; among `pooled` trials, of scores like its own.
 
     `searches` has `probe`; the `reference`, `score` and `rank` of its own person (-1, −inf and inf for a
     stranger); and `rival` and `rival_score`, the best of the other people.
@@ -32,11 +32,13 @@ class Trials:
     development: pd.DataFrame | None = None
     gallery_size: int | None = None
     unordered: bool = False  # either image of a pair may be called the probe
+    pooled: bool = False  # an image stands for its template
+    accuracy_rule: str = "eer"  # how the folds' thresholds were chosen
     notes: list[str] = field(default_factory=list)
 
     @property
     def is_histogram(self) -> bool:
-        return "count" in self.comparisons
+        return "count" in self.comparisons and not self.pooled
 
     def rows(self) -> np.ndarray:
         """The rows of the images that were compared."""

@@ -1,48 +1,31 @@
-"""Protocols that list their pairs, and the one that takes them all."""
+"""From the scores of pairs to trials, and the protocol that takes all pairs."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from dfr.errors import DfrError, UsageError
+from dfr.evaluation.curves import lowest_if_missing
 from dfr.evaluation.fusion import Rule, Scale, fuse
 from dfr.evaluation.grouping import histogram_units, is_kind_of_person, side_of
 from dfr.evaluation.images import Images
-from dfr.evaluation.metrics import fold_thresholds
+from dfr.evaluation.metrics import fold_thresholds, insightface_candidates
 from dfr.evaluation.runs import Run
 from dfr.evaluation.trials import MOST_PAIRS, Trials, comparison_table
 from dfr.jobs.histograms import MOST_CELLS, Binning
 from dfr.jobs.matching import count_pairs
 from dfr.jobs.pool import Execution
-from dfr.matching.blocks import BlockPair, spans, value_count
+from dfr.matching.blocks import BlockPair
 from dfr.matching.chance import pose_of
 from dfr.matching.reductions import Labels
-from dfr.matching.tiles import score_pairs
+from dfr.matching.scoring import Scoring
 from dfr.status import Status
 
-_SLICE_VALUES = 2_000_000
+# Thinning keeps this many of the highest non-mated scores, and as many of the others.
+_KEPT_STRANGERS = 200_000
 _HISTOGRAM_CELLS = 24_000_000
 _FEWEST_BINS, _MOST_BINS = 250, 2000
-
-
-def verify(
-    name: str, pairs: pd.DataFrame, runs: list[Run], images: Images, fusion: Rule | None
-) -> list[Trials]:
-    """Score `reference` and `probe` rows, with `mated` and perhaps `fold`. Row -1 is not in the store."""
-    ends = pairs[["reference", "probe"]].to_numpy()
-    usable = (np.r_[images.selected, False][ends]).all(axis=1) & (ends[:, 0] != ends[:, 1])
-    notes = []
-    if not usable.all():
-        notes.append(
-            f"Incomplete: {np.sum(~usable):,} of the protocol's {len(pairs):,} pairs are left out, "
-            "because an image is absent, erased, not selected or paired with itself."
-        )
-    pairs = pairs[usable]
-    if pairs["mated"].nunique() < 2:
-        raise DfrError(f"The protocol {name} needs both mated and non-mated pairs among these images.")
-    if "fold" in pairs and pairs["fold"].nunique() < 2:
-        pairs = pairs.drop(columns="fold")
-    scores = [_score_listed(run, pairs["probe"].to_numpy(), pairs["reference"].to_numpy()) for run in runs]
-    return _with_fusion(name, pairs, scores, runs, images, fusion, notes)
 
 
 def all_pairs(runs: list[Run], images: Images, fusion: Rule | None, execution: Execution) -> list[Trials]:
@@ -63,7 +46,7 @@ def all_pairs(runs: list[Run], images: Images, fusion: Rule | None, execution: E
         )
     mated = images.person[rows[probe]] == images.person[rows[reference]]
     pairs = pd.DataFrame({"probe": rows[probe], "reference": rows[reference], "mated": mated})
-    return _with_fusion("all-pairs", pairs, scores, runs, images, fusion, [])
+    return scored_trials(Trials("all-pairs", pairs), scores, runs, images, fusion)
 
 
 def all_pairs_binning(run: Run, images: Images) -> Binning | None:
@@ -83,30 +66,28 @@ def _too_many(rows: np.ndarray, symmetric: bool) -> bool:
     return len(rows) * (len(rows) - 1) // (1 + symmetric) > MOST_PAIRS
 
 
-def _score_listed(run: Run, probes: np.ndarray, references: np.ndarray) -> np.ndarray:
-    rows, places = np.unique(np.r_[probes, references], return_inverse=True)
-    signatures, scoring, (ours, theirs) = run.signatures(rows), run.store.scoring, places.reshape(2, -1)
-    slices = spans(len(probes), max(_SLICE_VALUES // value_count(scoring), 1))
-    return np.concatenate([score_pairs(scoring, signatures[ours[s]], signatures[theirs[s]]) for s in slices])
-
-
-def _with_fusion(
-    name: str,
-    pairs: pd.DataFrame,
+def scored_trials(
+    listed: Trials,
     scores: list[np.ndarray],
     runs: list[Run],
     images: Images,
     fusion: Rule | None,
-    notes: list[str],
+    *,
+    thin: bool = False,
 ) -> list[Trials]:
+    """`listed`, whose comparisons have no scores yet, with each run's and then with their fusion's."""
+    pairs = listed.comparisons
     probe, reference, mated = (pairs[column].to_numpy() for column in ("probe", "reference", "mated"))
     # CFP's profile stays the probe, whatever its estimated yaw.
-    unordered = all(run.store.scoring.symmetric for run in runs) and name != "cfp-fp"
+    unordered = all(run.store.scoring.symmetric for run in runs) and listed.protocol != "cfp-fp"
 
-    def thresholds(score: np.ndarray) -> np.ndarray | None:
-        return fold_thresholds(score, mated, pairs["fold"]) if "fold" in pairs else None
+    def thresholds(score: np.ndarray, scoring: Scoring | None = None) -> np.ndarray | None:
+        if "fold" not in pairs:
+            return None
+        candidates = _candidates(score, scoring) if listed.accuracy_rule == "insightface" else None
+        return fold_thresholds(score, mated, pairs["fold"], candidates)
 
-    scored = [(score, thresholds(score)) for score in scores]
+    scored = [(score, thresholds(score, run.store.scoring)) for score, run in zip(scores, runs, strict=True)]
     if fusion:
         by_fold = fusion == "vote" and "fold" in pairs  # each run decides at its own threshold
         scales = (Scale.of(run, images, probe, reference) for run in runs)
@@ -117,10 +98,37 @@ def _with_fusion(
         scored.append((fused, np.zeros(len(fused)) if by_fold else thresholds(fused)))
     trials = []
     for score, cut in scored:
-        folds = {} if cut is None else {"fold": pairs["fold"].to_numpy(), "threshold": cut}
-        table = comparison_table(probe, reference, mated, score, **folds)
-        trials.append(Trials(name, table, unordered=unordered, notes=notes))
+        if thin and cut is None and np.count_nonzero(~mated) > 4 * _KEPT_STRANGERS:
+            kept, counts = _thinned(score, mated)
+            table = comparison_table(probe[kept], reference[kept], mated[kept], score[kept], count=counts)
+            note = (
+                f"Of the non-mated pairs, the {_KEPT_STRANGERS:,} highest are kept, and one in "
+                f"{counts.max():,} of the others stands for its neighbours in score."
+            )
+            trials.append(
+                replace(listed, comparisons=table, unordered=unordered, notes=[*listed.notes, note])
+            )
+        else:
+            folds = {} if cut is None else {"fold": pairs["fold"].to_numpy(), "threshold": cut}
+            table = comparison_table(probe, reference, mated, score, **folds)
+            trials.append(replace(listed, comparisons=table, unordered=unordered))
     return trials
+
+
+def _candidates(scores: np.ndarray, scoring: Scoring | None) -> np.ndarray:
+    is_cosine = scoring and not scoring.calibration and all(part.metric == "cosine" for part in scoring.parts)
+    finite = scores[np.isfinite(scores)].tolist()
+    return insightface_candidates(*() if is_cosine or not finite else (min(finite), max(finite)))
+
+
+def _thinned(scores: np.ndarray, mated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs that are kept, and how many each stands for."""
+    order = np.argsort(lowest_if_missing(scores))
+    order = order[~mated[order]]
+    lower = len(order) - _KEPT_STRANGERS
+    edges = np.r_[0 : lower : lower // _KEPT_STRANGERS, lower]
+    whole = np.r_[order[lower:], np.flatnonzero(mated)]
+    return np.r_[order[(edges[:-1] + edges[1:]) // 2], whole], np.r_[np.diff(edges), np.ones(len(whole), int)]
 
 
 def _histogram(run: Run, images: Images, rows: np.ndarray, execution: Execution) -> Trials:

@@ -66,6 +66,20 @@ def score_pairs(scoring: Scoring, probes: Signatures, gallery: Signatures) -> np
     return calibrate(scoring.calibration, scores, probes.yaw, gallery.yaw)
 
 
+def score_chosen(
+    scoring: Scoring, probes: Signatures, gallery: Signatures, rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    """`score_tile(...)[rows, columns]`, where only the matrix products are taken for the whole tile."""
+
+    def product(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        if ours.shape[1] == 1:
+            return np.asarray(ours[:, 0][rows] * theirs[:, 0][columns])
+        return np.asarray((ours @ theirs.T).ravel()[rows.astype(np.intp) * len(theirs) + columns])
+
+    scores = _fuse(scoring, probes, gallery, product)
+    return calibrate(scoring.calibration, scores, probes.yaw[rows], gallery.yaw[columns])
+
+
 def explain_pair(scoring: Scoring, probe: Signatures, gallery: Signatures) -> dict[str, PatchScores]:
     """What each patch adds to the score of one pair, by part. Each side holds one face."""
     explained, shares = {}, 0.0

@@ -4,8 +4,9 @@ A function that takes `results` accepts one evaluation, or several by name to ov
 """
 
 from dfr.plot import cards, tables
-from dfr.plot.curves import cmc, det, open_set, roc, scores
-from dfr.plot.groups import by_pose, failures, heatmap, poses
+from dfr.plot.curves import cmc, det, discard, open_set, roc, scores
+from dfr.plot.groups import by_pose, differences
+from dfr.plot.maps import failures, heatmap, poses
 from dfr.plot.vector import save
 
 __all__ = [
@@ -13,6 +14,8 @@ __all__ = [
     "cards",
     "cmc",
     "det",
+    "differences",
+    "discard",
     "failures",
     "heatmap",
     "open_set",

@@ -1,4 +1,4 @@
-"""ROC, DET, CMC and open-set curves, and the distribution of scores."""
+"""ROC, DET, CMC, open-set and discard curves, and the distribution of scores."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from dfr.evaluation.curves import Curve, probit
 from dfr.evaluation.result import Evaluation
 from dfr.plot.style import BLUE, INK, RED, Results, each, figure, name_selection
 
-_DET_TICKS = np.array([1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
+_DET_TICKS = np.array([1e-6, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95])
 _HOVER = "threshold %{customdata[0]:.4g}<br>accepted %{customdata[1]:.3%}<br>rejected %{customdata[2]:.2%}"
 
 Axis = Callable[[np.ndarray], np.ndarray]
@@ -54,6 +54,26 @@ def cmc(results: Results) -> go.Figure:
     return name_selection(drawn, results)
 
 
+def discard(results: Results, column: str = "quality") -> go.Figure:
+    """Error against discard. For one run, a dotted line shows the best that any measure could do."""
+    drawn = figure(
+        f"Mated pairs discarded, lowest {column} first",
+        "FNMR among the rest",
+        xaxis={"tickformat": ".0%", "range": [0, 0.5]},
+        yaxis={"tickformat": ".2~%", "rangemode": "tozero"},
+        showlegend=True,
+    )
+    hover = "%{x:.0%} discarded, below %{customdata:.3g}: FNMR %{y:.2%}"
+    for name, result, line in each(results):
+        curve = result.discard(column)
+        points = {"x": curve["discarded"], "customdata": curve["lowest_kept"], "mode": "lines"}
+        drawn.add_scatter(**points, y=curve["fnmr"], name=name, line=line, hovertemplate=hover)
+    if len(drawn.data) == 1:
+        ideal = {"color": "#8793a0", "dash": "dot"}
+        drawn.add_scatter(**points, y=curve["ideal"], name="ideal", line=ideal, hoverinfo="skip")
+    return name_selection(drawn, results)
+
+
 def scores(result: Evaluation, *, threshold: float | None = None) -> go.Figure:
     """The distributions of mated and non-mated scores, and the threshold."""
     drawn = figure("Score", "Share of pairs", barmode="overlay", bargap=0, yaxis_tickformat=".0%")
@@ -90,6 +110,8 @@ def _draw(drawn: go.Figure, results: Results, kind: str, x: Axis, y: Axis, mark:
     for name, result, line in each(results):
         whole = getattr(result, kind)
         curves.append(curve := whole.thinned())
+        if kind == "open_set_curve" and curve.thresholds[0] == -np.inf:  # no threshold names a missed person
+            curve = Curve(curve.thresholds[1:], curve.accepted[1:], curve.rejected[1:], 0, 0)
         points = np.column_stack([curve.thresholds, curve.accepted, curve.rejected])
         drawn.add_scatter(
             x=x(curve.accepted),

@@ -1,19 +1,22 @@
-"""Rates per pose or other group, and what the images were like."""
+"""Rates and differences per pose or other group."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from dfr.evaluation.comparison import Comparison
 from dfr.evaluation.images import Images
 from dfr.evaluation.rates import METRICS
 from dfr.evaluation.result import Evaluation
-from dfr.evaluation.summary import ANGLES, figure_text, group_labels, interval_text, metric_label
-from dfr.plot.style import BLUE, INK, RED, Results, add_targets, each, figure, name_selection, text
+from dfr.evaluation.tables import ANGLES, figure_text, metric_label
+from dfr.plot import axes
+from dfr.plot.style import BLUE, INK, RED, Results, each, figure, name_selection, text
 
 MOST_BARS = 16  # whose labels stay legible side by side
-_BLUES = [[0, "#eef5fb"], [1, "#08519c"]]
-_LOW_IS_RED = [[0, "#b03a00"], [0.45, "#f2a272"], [0.8, "#f6f3ef"], [1, "#8fc1e3"]]
-_REDS = [[0, "#fdf3ec"], [1, "#b03a00"]]
+_GAP = 0.6  # between the axis of angles and the bins beside it, in bins
+_WIDER = 1.4  # are those bins, for their longer names
 
 
 def by_pose(
@@ -31,148 +34,137 @@ def by_pose(
     runs = list(each(results))
     first = runs[0][1]
     metric = metric or first.main_metric
-    tables = [_rates(result, metric, [by], rates) for _, result, _ in runs]
-    order = _labels(pd.concat(tables).sort_values(by).drop_duplicates(by), by)
+    tables = [axes.rates_of(result, metric, [by], rates) for _, result, _ in runs]
     within = "strangers" in tables[0] and tables[0]["strangers"].any()
-    drawn = figure(
-        _axis_title(first.images, by),
-        metric_label(first, metric) + " within group" * bool(within),
-        barmode="overlay",
-        showlegend=len(runs) > 1,
-    )
-    drawn.update_xaxes(type="category", categoryorder="array", categoryarray=order, showgrid=False)
-    drawn.update_yaxes(tickformat=".2f" if metric == "auc" else ".2~%")
-    for (name, _, line), table in zip(runs, tables, strict=True):
-        errors = {"array": table["high"] - table["value"], "arrayminus": table["value"] - table["low"]}
-        shared = {
-            "x": _labels(table, by),
-            "y": table["value"],
-            "name": name,
-            "hovertext": _hover(table),
-            "hoverinfo": "text",
-        }
-        if isinstance(results, Evaluation):
-            _bars(drawn, table, metric, shared, errors)
-        else:
-            marker = {"size": 8, "symbol": np.where(table["supported"], "circle", "circle-open")}
-            bars = {**errors, "thickness": 0.7, "width": 0}
-            drawn.add_scatter(**shared, mode="lines+markers", line=line, marker=marker, error_y=bars)
-    if selected is not None and text(selected) in order:
-        place = order.index(text(selected))
-        drawn.add_vrect(
-            place - 0.5, place + 0.5, fillcolor="#E69F00", opacity=0.25, line_width=0, layer="below"
-        )
+    label = metric_label(first, metric) + " within group" * bool(within)
+    drawn = _frame(first.images, pd.concat(tables), by, label, metric, showlegend=len(runs) > 1)
+    if isinstance(results, Evaluation):
+        _bars(drawn, tables[0], by, metric)
+    else:
+        for (name, _, line), table in zip(runs, tables, strict=True):
+            _line(drawn, table, by, name, line, axes.hover(table))
+    for axis in drawn.select_xaxes():
+        if selected is not None and text(selected) in axis.categoryarray:
+            place = axis.categoryarray.index(text(selected))
+            where = {"x0": place - 0.5, "x1": place + 0.5, "xref": axis.plotly_name.replace("axis", "")}
+            look = {"fillcolor": "#E69F00", "opacity": 0.25, "line_width": 0, "layer": "below"}
+            drawn.add_shape(type="rect", **where, y0=0, y1=1, yref="paper", **look)
     return name_selection(drawn, results)
 
 
-def heatmap(
-    result: Evaluation, metric: str | None = None, *, rows: str = "pitch", rates: pd.DataFrame | None = None
-) -> go.Figure:
-    """A metric per yaw × `rows`, such as "pitch" or "gallery_yaw". A star marks too few counts."""
-    metric = metric or result.main_metric
-    table = _rates(result, metric, ["yaw", rows], rates, curve_intervals=False)
-    digits = ".2f" if metric == "auc" else ".1%" if metric == "fmr" else ".0%"
-    labels = [
-        f"{row.value:{digits}}".removesuffix("%") + "*" * (not row.supported) for row in table.itertuples()
+def differences(comparison: Comparison, metric: str | None = None, *, by: str = "yaw") -> go.Figure:
+    """Each other run minus the first. The 95% intervals hold for all bins at once."""
+    first = comparison.first
+    metric = metric or first.main_metric
+    table = comparison.differences(by, metric=metric).rename(columns={"difference": "value"})
+    if table["supported"].any():  # the others' intervals would dwarf these
+        table = table[table["supported"]]
+    label = f"{METRICS[metric].label}: difference from {next(iter(comparison))}"
+    drawn = _frame(first.images, table, by, label, metric, showlegend=True)
+    drawn.update_layout(
+        yaxis={"zeroline": True, "zerolinecolor": INK, "zerolinewidth": 1, "rangemode": "tozero"}
+    )
+    for method, (name, _, line) in list(zip(comparison, each(comparison), strict=True))[1:]:
+        rows = table[table["method"] == method]
+        hover = [f"{100 * row.value:+.2f} points, p = {row.p_value:.2g}" for row in rows.itertuples()]
+        _line(drawn, rows, by, name, line, hover)
+    return name_selection(drawn, comparison)
+
+
+def _frame(images: Images, table: pd.DataFrame, by: str, label: str, metric: str, **layout: Any) -> go.Figure:
+    """Bins that lie at no angle get a panel of their own, so that no curve seems to run through them."""
+    groups = axes.places(images, table, by)
+    off, names = axes.off_axis(groups, by), np.array(axes.labels(groups, by), object)
+    panels = [part.tolist() for part in (names[~off], names[off]) if len(part)]
+    widths = np.array([len(panel) * width for panel, width in zip(panels, (1, _WIDER), strict=False)])
+    shares = widths / (widths.sum() + _GAP * (len(panels) - 1))
+    for axis, panel, share in zip(("xaxis", "xaxis2"), panels, shares.tolist(), strict=False):
+        layout[axis] = {
+            "type": "category",
+            "categoryorder": "array",
+            "categoryarray": panel,
+            "range": [-0.5, len(panel) - 0.5],
+            "showgrid": False,
+            "showline": True,
+            "anchor": "y",
+            "domain": [0, share] if axis == "xaxis" else [1 - share, 1],
+        }
+    layout |= {"barmode": "overlay", "bargap": 0.15, "scattermode": "group", "scattergap": 0.6}
+    return figure(
+        axes.title(images, by), label, yaxis={"tickformat": ".3~f" if metric == "auc" else ".2~%"}, **layout
+    )
+
+
+def _panels(
+    drawn: go.Figure, table: pd.DataFrame, by: str, kept: Any = True
+) -> list[tuple[np.ndarray, dict[str, Any]]]:
+    """For each panel, which of the `kept` rows it shows, and where."""
+    names = pd.Series(axes.labels(table, by), dtype=object)
+    found = [(axis, names.isin(axis.categoryarray or ()).to_numpy() & kept) for axis in drawn.select_xaxes()]
+    return [
+        (rows, {"x": names[rows].tolist(), "xaxis": axis.plotly_name.replace("axis", "")})
+        for axis, rows in found
+        if rows.any()
     ]
-    good = METRICS[metric].higher_is_better
-    scale = {"colorscale": _LOW_IS_RED if good else _REDS, "zmin": 0.5 * (metric in ("auc", "accuracy"))}
-    scale["zmax"] = 1 if good else max(table["value"].max(), 0.01)
-    drawn = _cells(table, rows, table["value"], labels, _hover(table), scale)
-    return name_selection(drawn, result).update_layout(
-        xaxis_title=_axis_title(result.images, "yaw"), yaxis_title=text(_axis_title(result.images, rows))
-    )
 
 
-def poses(result: Evaluation | Images) -> go.Figure:
-    """The number of images per yaw × pitch."""
-    images = result.images if isinstance(result, Evaluation) else result
-    table = images.pose_counts()
-    labels = [_short(count) for count in table["images"]]
-    hover = [f"{count:,} images" for count in table["images"]]
-    scale = {"colorscale": _BLUES, "zmin": 0, "zmax": table["images"].max()}
-    drawn = _cells(table, "pitch", table["images"], labels, hover, scale)
-    return drawn.update_layout(
-        xaxis_title=_axis_title(images, "yaw"), yaxis_title=_axis_title(images, "pitch")
-    )
+def _whiskers(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    value, low, high = table[["value", "low", "high"]].to_numpy(float).T
+    return {"array": high - value, "arrayminus": value - low}
 
 
-def failures(result: Evaluation | Images) -> go.Figure:
-    """The images without a signature, by cause."""
-    images = result.images if isinstance(result, Evaluation) else result
-    causes = pd.Series(images.failure_counts(), dtype=int).sort_values()
-    drawn = figure("Images", height=110 + 34 * len(causes), xaxis_tickformat=",d", yaxis_showgrid=False)
-    drawn.update_xaxes(dtick=1 if causes.sum() < 10 else None)
-    names = [cause.replace("_", " ") for cause in causes.index]
-    return drawn.add_bar(x=causes, y=names, orientation="h", marker_color=RED, text=causes, hoverinfo="skip")
+def _line(drawn: go.Figure, table: pd.DataFrame, by: str, name: str, line: dict, hover: list[str]) -> None:
+    """The line joins the angles that have enough counts, or else all. The others are only marked."""
+    joined = ~axes.off_axis(table, by) & (by in ANGLES)
+    if (sure := joined & table["supported"].to_numpy()).sum() > 1:
+        joined = sure
+    parts = [
+        (rows, where, mode)
+        for kept, mode in ((joined, "lines+markers"), (~joined, "markers"))
+        for rows, where in _panels(drawn, table, by, kept)
+    ]
+    for number, (rows, where, mode) in enumerate(parts):
+        part = table[rows]
+        drawn.add_scatter(
+            **where,
+            y=part["value"],
+            name=name,
+            legendgroup=name,
+            offsetgroup=name,  # side by side, so that no run's whiskers hide another's
+            showlegend=not number,
+            mode=mode,
+            line=line,
+            marker={
+                "size": 8,
+                "color": line["color"],
+                "symbol": np.where(part["supported"], "circle", "circle-open"),
+            },
+            error_y={**_whiskers(part), "thickness": 1, "width": 0, "color": line["color"]},
+            hovertext=np.array(hover, object)[rows],
+            hoverinfo="text",
+        )
 
 
-def _rates(
-    result: Evaluation, metric: str, by: list[str], rates: pd.DataFrame | None, curve_intervals: bool = True
-) -> pd.DataFrame:
-    if rates is None:
-        return result.rates(*by, metrics=metric, curve_intervals=curve_intervals)
-    return rates[rates["metric"] == metric]
-
-
-def _bars(drawn: go.Figure, table: pd.DataFrame, metric: str, shared: dict, errors: dict) -> None:
+def _bars(drawn: go.Figure, table: pd.DataFrame, by: str, metric: str) -> None:
     good = METRICS[metric].higher_is_better
     top = 1 if good else max(np.nan_to_num(table[["value", "high"]].max(axis=None)), 0.01)
-    labels = [
-        f"<b>{figure_text(metric, row.value)}</b><br>n={_short(row.trials)}" for row in table.itertuples()
-    ]
-    # A pale bar of full height carries the counts, and can be clicked where the rate is zero.
-    track = {"y": np.full(len(table), top), "text": labels, "textposition": "outside", "cliponaxis": False}
-    drawn.add_bar(**shared | track, marker_color="#f1f4f7", textfont={"size": 12, "color": INK})
-    pattern = {
-        "shape": np.where(table["supported"], "", "/"),
-        "fillmode": "overlay",
-        "fgcolor": "white",
-        "solidity": 0.12,
-    }
-    marker = {"color": BLUE if good else RED, "pattern": pattern}
-    drawn.add_bar(**shared, marker=marker, error_y={**errors, "color": INK, "thickness": 1.2, "width": 3})
-    drawn.update_layout(yaxis_range=[0, 1.15 * top], yaxis_showgrid=False, bargap=0.15)
-
-
-def _cells(
-    table: pd.DataFrame, rows: str, values: pd.Series, labels: list[str], hover: list[str], scale: dict
-) -> go.Figure:
-    x, y = _labels(table, "yaw"), _labels(table, rows)
-    columns, lines = (_labels(table.sort_values(name).drop_duplicates(name), name) for name in ("yaw", rows))
-    at = pd.Index(lines).get_indexer(y), pd.Index(columns).get_indexer(x)
-    z, shown = np.full((len(lines), len(columns)), np.nan), np.full((len(lines), len(columns)), "", object)
-    z[at], shown[at] = values, labels
-    drawn = figure(height=110 + 34 * max(len(lines), 4), showlegend=False)
-    drawn.add_heatmap(x=columns, y=lines, z=z, text=shown, texttemplate="%{text}", textfont_size=12, **scale)
-    drawn.update_traces(xgap=2, ygap=2, showscale=False, hoverinfo="skip")
-    add_targets(drawn, x, y, hover)
-    drawn.update_xaxes(type="category", showgrid=False, range=[-0.5, len(columns) - 0.5])
-    return drawn.update_yaxes(type="category", showgrid=False, range=[-0.5, len(lines) - 0.5])
-
-
-def _labels(table: pd.DataFrame, name: str) -> list[str]:
-    return [text(label) for label in group_labels(table, name)]
-
-
-def _hover(table: pd.DataFrame) -> list[str]:
-    return [
-        f"<b>{figure_text(row['metric'], row['value'])}</b> {interval_text(row)}<br>"
-        f"{row['trials']:,} trials, {row['people']:,} people" + "<br>too few counts" * (not row["supported"])
-        for row in table.to_dict("records")
-    ]
-
-
-def _axis_title(images: Images, name: str) -> str:
-    if name not in ANGLES:
-        return name
-    angle = name.removeprefix("gallery_")
-    folded = "absolute " * (angle == "yaw" and images.options.absolute_yaw)
-    return f"{folded}{name.replace('_', ' ')} ({images.pose[angle]})".capitalize()
-
-
-def _short(count: int) -> str:
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if count >= 10 * size:
-            return f"{count / size:.0f}{suffix}"
-    return str(count)
+    for rows, where in _panels(drawn, table, by):
+        part = table[rows]
+        shared = where | {"hovertext": axes.hover(part), "hoverinfo": "text"}
+        texts = [
+            f"<b>{figure_text(metric, row.value, row.supported)}</b><br>n={axes.short(row.trials)}"
+            for row in part.itertuples()
+        ]
+        # A pale bar of full height carries the counts, and can be clicked where the rate is zero.
+        track = {"y": np.full(len(part), top), "text": texts, "textposition": "outside", "cliponaxis": False}
+        drawn.add_bar(**shared, **track, marker={"color": "#f1f4f7"}, textfont={"size": 12, "color": INK})
+        pattern = {
+            "shape": np.where(part["supported"], "", "/"),
+            "fillmode": "overlay",
+            "fgcolor": "white",
+            "solidity": 0.12,
+        }
+        marker = {"color": BLUE if good else RED, "pattern": pattern}
+        whiskers = {**_whiskers(part), "color": INK, "thickness": 1.2, "width": 3}
+        drawn.add_bar(**shared, y=part["value"], marker=marker, error_y=whiskers)
+    drawn.layout.yaxis.range, drawn.layout.yaxis.showgrid = [0, 1.15 * top], False

@@ -7,6 +7,7 @@ from itertools import cycle
 from typing import Any
 
 import plotly.graph_objects as go
+import plotly.io
 
 from dfr.evaluation.result import Evaluation
 
@@ -38,10 +39,39 @@ _TEMPLATE = go.layout.Template(
 )
 
 
+class Figure(go.Figure):
+    """Wherever it is shown, as in a notebook, it has no button that uploads it to Plotly's cloud."""
+
+    def show(self, *args: Any, **options: Any) -> Any:
+        return super().show(*args, **_without_upload(options))
+
+    def to_html(self, config: dict[str, Any] | None = None, *args: Any, **options: Any) -> Any:
+        return super().to_html(_without_upload({"config": config})["config"], *args, **options)
+
+    def write_html(self, *args: Any, **options: Any) -> Any:
+        return super().write_html(*args, **_without_upload(options))
+
+    def _repr_mimebundle_(self, *args: Any, **options: Any) -> Any:
+        return super()._repr_mimebundle_(*args, **_without_upload(options))
+
+    def _ipython_display_(self) -> None:
+        if plotly.io.renderers.render_on_display and plotly.io.renderers.default:
+            self.show()
+        else:
+            super()._ipython_display_()
+
+
+def _without_upload(options: dict[str, Any]) -> dict[str, Any]:
+    return options | {"config": config("figure") | (options.get("config") or {})}
+
+
 def figure(x: str = "", y: str = "", **layout: Any) -> go.Figure:
     # Plotly draws a figure again whenever a margin has to grow, so these hold the usual labels.
-    base = {"template": _TEMPLATE, "height": 360, "margin": {"l": 76, "r": 20, "t": 28, "b": 54}}
-    return go.Figure(layout=base).update_layout(xaxis_title=text(x), yaxis_title=text(y), **layout)
+    margin = {"l": 76, "r": 20, "t": 28, "b": 54} | layout.pop("margin", {})
+    for axis, title in (("xaxis", x), ("yaxis", y)):
+        layout[axis] = layout.get(axis, {}) | {"title": {"text": text(title)}}
+    # Given at once, since `update_layout` takes several times as long.
+    return Figure(layout={"template": _TEMPLATE, "height": 360, "margin": margin, **layout})
 
 
 def config(name: str) -> dict[str, Any]:
@@ -50,12 +80,11 @@ def config(name: str) -> dict[str, Any]:
     return {"displaylogo": False, "showSendToCloud": False, "toImageButtonOptions": saving}
 
 
-def name_selection(drawn: go.Figure, results: Results) -> go.Figure:
+def name_selection(drawn: go.Figure, results: Results, caption: str = "") -> go.Figure:
     """Write the condition and the counts above a figure, so that they stay with it when it is saved."""
-    selection = next(each(results))[1].selection
-    if not selection.is_partial:
+    lines = textwrap.wrap(caption, 90) + textwrap.wrap(next(each(results))[1].selection.text, 80, max_lines=3)
+    if not lines:
         return drawn
-    lines = textwrap.wrap(selection.text, 80, max_lines=3)
     place = {"x": 0.01, "y": 1, "yanchor": "top", "pad_t": 14}
     title = {"text": "<br>".join(map(text, lines)), "font_size": 11, **place}
     room = 10 + 15 * len(lines)
@@ -69,7 +98,7 @@ def add_targets(drawn: go.Figure, x: Any, y: Any, hover: list[str]) -> None:
     drawn.add_scatter(
         x=x, y=y, mode="markers", marker_color="rgba(0,0,0,0)", hovertext=hover, hoverinfo="text"
     )
-    drawn.update_layout(hoverdistance=60)
+    drawn.layout.hoverdistance = 60
 
 
 def text(value: object) -> str:

@@ -1,28 +1,26 @@
 """Accuracy under a protocol, per pose."""
 
-import io
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from dfr import locations, plot
-from dfr.datasets.spreadsheets import csv_bytes
+from dfr import locations
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation import saved
 from dfr.evaluation.comparison import Comparison
 from dfr.evaluation.fusion import Rule
+from dfr.evaluation.notes import NO_LABELS
 from dfr.evaluation.options import Options
 from dfr.evaluation.protocols import evaluate_runs
 from dfr.evaluation.request import Request, check_protocol, run_folder
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
 from dfr.jobs.pool import Execution
+from dfr.plot.paper import comparison_files
 from dfr.plot.report import render_report
 from dfr.store.derived import deriving
 from dfr.store.reading import Store
-
-_FIGURES = {"yaw": plot.by_pose, "roc": plot.roc, "det": plot.det, "cmc": plot.cmc, "open-set": plot.open_set}
 
 
 def evaluate(
@@ -48,7 +46,8 @@ def evaluate(
     wherever none is given here, unless `fresh`. `where=""` lifts the condition alone.
 
     `options` are `pose` ("labelled" or "estimated"), `yaw_edges`, `pitch_edges`, `absolute_yaw`,
-    `fmr`, `fpir`, `threshold`, `one_threshold`, and `by`, the columns that the rates are broken down by.
+    `fmr`, `fpir`, `threshold`, `one_threshold`, `by` (the columns that the rates are broken down by),
+    `metric` (which leads the tables), `max_frr` (which ends the usable range), and `accuracy_rule`.
     """
     if unknown := options.keys() - vars(Options()).keys():
         raise UsageError(f"There is no option {unknown.pop()!r}. Choose from {', '.join(vars(Options()))}.")
@@ -63,15 +62,20 @@ def evaluate(
     runs, table = line_up(stores)
     request = Request.of(runs, protocol, where, limit, options, fresh=fresh)
     results = evaluate_runs(request, runs, table, fusion, Execution.of(workers, scheduler))
+    first = next(iter(results.values()))
+    if first.protocol and options.get("metric") not in (None, *first.available):
+        choices = ", ".join(first.available)
+        raise UsageError(f"The protocol {first.protocol} has no {options['metric']}. Choose from {choices}.")
     if several:
+        if not first.protocol:
+            raise DfrError(f"There are no accuracy figures: {NO_LABELS}.")
         comparison = Comparison(results)
         if folder:
             _write_comparison(comparison, [run.store for run in runs], folder)
         return comparison
-    (result,) = results.values()
     if folder:
-        _write_report(result, runs[0].store, folder, request)
-    return result
+        _write_report(first, runs[0].store, folder, request)
+    return first
 
 
 def refresh_reports(
@@ -123,18 +127,7 @@ def _write_report(result: Evaluation, store: Store, folder: str, request: Reques
 
 
 def _write_comparison(comparison: Comparison, stores: list[Store], folder: str) -> None:
-    files = {
-        saved.COMPARISON_JSON: saved.json_bytes(comparison.to_dict()),
-        "comparison.csv": comparison.to_csv().encode(),
-        "comparison.tex": comparison.to_latex().encode(),
-        "comparison-rates.csv": csv_bytes(comparison.first.selection.stamp(comparison.rates("yaw"))),
-    }
-    for name, draw in _FIGURES.items():
-        if name not in ("cmc", "open-set") or comparison.first.trials.searches is not None:
-            figure = draw(comparison)  # type: ignore[operator]
-            for suffix in ("pdf", "svg"):
-                plot.save(figure, buffer := io.BytesIO(), format=suffix)
-                files[f"comparison-{name}.{suffix}"] = buffer.getvalue()
+    files = comparison_files(comparison)
     with deriving(stores, "comparison", folder, saved.COMPARISON_FILES):
         saved.remove_files(folder, saved.COMPARISON_FILES)
         saved.write_files(folder, files, private=True)

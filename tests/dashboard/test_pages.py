@@ -27,7 +27,7 @@ def test_three_clicks_lead_from_a_drop_in_accuracy_to_the_face_regions(page):
 
     page.get_by_role("link", name="Accuracy per pose").click()
     bar = main(page).locator(".barlayer .trace").first.locator(".point").last
-    expect(bar).to_have_text("0.0%n=1")
+    expect(bar).to_have_text("(0.0%)n=1")
 
     click_mark(page, bar.locator("path"), then="yaw=60")
     expect(main(page)).to_contain_text("1 error at yaw 60°")
@@ -56,7 +56,7 @@ def test_accuracy_takes_other_bins_and_a_heatmaps_cell(page):
         page, page.locator(".js-plotly-plot").nth(1).locator(".scatterlayer .point").last, then="pitch=0"
     )
     expect(main(page)).to_contain_text(re.compile(r"errors? at yaw 35°, pitch 0°"))
-    assert download(page, page.get_by_role("button", name="PDF")).read_bytes().startswith(b"%PDF")
+    assert download(page, page.get_by_role("button", name="PDF").first).read_bytes().startswith(b"%PDF")
     assert b"<svg" in download(page, page.locator(".modebar-btn[data-title^=Download]").last).read_bytes()
     page.goto("/accuracy?run=main&metric=frr&threshold=99&yaw=15")
     page.get_by_role("link", name="Why this score").first.click()
@@ -130,11 +130,14 @@ def test_search_with_an_uploaded_photo(page, runs):
 def test_runs_side_by_side(page, runs):
     page.goto("/runs?runs=main&runs=other")
     expected = dfr.evaluate({name: runs / name for name in ("main", "other")})
-    expect(main(page).locator("tbody tr").last.locator("td")).to_have_text(
+    expect(main(page).locator("tbody").first.locator("tr").last.locator("td")).to_have_text(
         expected.as_text().iloc[1].tolist()
     )
     expect(page.locator(".legendtext")).to_contain_text(["main", "other"])
-    assert download(page, page.get_by_role("button", name="LaTeX")).read_text("utf-8") == expected.to_latex()
+    assert (
+        download(page, page.get_by_role("button", name="LaTeX").first).read_text("utf-8")
+        == expected.to_latex()
+    )
 
 
 def test_audit_shows_findings_with_their_photos(page):

@@ -97,7 +97,9 @@ def test_resampled_intervals_cover_the_truth_when_people_differ():
     resampled = independent = 0
     for _ in range(100):
         errors = rng.random(len(person)) < rng.beta(1, 3, 40)[person]
-        sums = resampling.resampled_sums(person, person, 1 * errors, np.ones(len(person)), units=40, cells=2)
+        sums = resampling.resampled_sums(
+            person, person, 1 * errors, np.ones(len(person)), resampling.pair_draws(40), 2
+        )
         low, high = resampling.percentiles(sums[1] / sums.sum(axis=0), 40)
         resampled += low <= 0.25 <= high
         low, high = resampling.wilson(errors.sum(), np.array(len(person)))

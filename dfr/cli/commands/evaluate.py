@@ -1,6 +1,7 @@
 import logging
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from typing import Any
 
 import dfr
 from dfr.cli import options
@@ -17,6 +18,9 @@ _OPTIONS = (
     "threshold",
     "one_threshold",
     "by",
+    "metric",
+    "max_frr",
+    "accuracy_rule",
 )
 
 
@@ -27,6 +31,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--out", metavar="DIR", help="write the report, or the tables and figures of several runs"
     )
     parser.add_argument("--fusion", choices=["vote", "score"], help="add the fusion of several runs")
+    parser.add_argument("--paper", action="store_true", help="write those tables and figures for one run too")
+    add_report_options(parser)
+    options.add_selection(parser)
+    options.add_cluster(parser)
+    options.add_json(parser)
+
+
+def add_report_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("groups and thresholds", argument_default=SUPPRESS)
     group.add_argument(
         "--pose", choices=["auto", "labelled", "estimated"], help="auto: labelled, if every image is"
@@ -51,19 +63,32 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--one-threshold", action=BooleanOptionalAction, help="for all poses, not one per pair of poses"
     )
     group.add_argument("--fpir", type=_share, help="the open-set false positive rate (default 10%%)")
-    options.add_selection(parser)
-    options.add_cluster(parser)
-    options.add_json(parser)
+    group.add_argument("--metric", help="what the tables lead with: frr, tar, eer, auc, accuracy, rank1, ...")
+    group.add_argument(
+        "--max-frr",
+        type=_share,
+        metavar="RATE",
+        help="the share rejected at which the usable range ends (default 5%%)",
+    )
+    group.add_argument(
+        "--accuracy-rule",
+        choices=["auto", "eer", "insightface"],
+        help="how each fold's threshold is chosen (auto: insightface for packs and their lists)",
+    )
     # Without this, argparse takes `-45,0,45` for an option.
     parser._negative_number_matcher = re.compile(r"-\.?\d")
+
+
+def report_options(args: Namespace) -> dict[str, Any]:
+    return options.pick(args, *filter(args.__contains__, _OPTIONS))
 
 
 def add_protocol(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--protocol",
         metavar="NAME|FILE",
-        help="lfw, cfp-ff, cfp-fp, pointing04, multi-pie, frontal-gallery, all-pairs, a pairs file or a "
-        "protocol file (default: the run's own, or else the one that suits the dataset)",
+        help="lfw, cfp-ff, cfp-fp, pointing04, multi-pie, ijb, ijb-1n, frontal-gallery, all-pairs, a pack, "
+        "a pairs file or a protocol file (default: the run's own, or else the one that suits the dataset)",
     )
     parser.add_argument(
         "--fresh",
@@ -75,9 +100,9 @@ def add_protocol(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     result = dfr.evaluate(
-        args.stores if len(args.stores) > 1 else args.stores[0],
+        args.stores if len(args.stores) > 1 or args.paper else args.stores[0],
         **options.pick(args, "protocol", "out", "fusion", "where", "limit", "fresh", "workers", "scheduler"),
-        **options.pick(args, *filter(args.__contains__, _OPTIONS)),
+        **report_options(args),
     )
     if args.json:
         options.print_json(result.to_dict())
