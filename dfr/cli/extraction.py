@@ -1,6 +1,6 @@
 """The options of the commands that extract."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,10 +21,16 @@ def add_extraction(parser: ArgumentParser, out: str, about_out: str) -> None:
         "source",
         nargs="*",
         metavar="SOURCE",
-        help="a folder, a CSV or Parquet manifest, or tar shards (default: the store's)",
+        help="a folder, a manifest, tar shards, .bin packs or a .rec file (default: the store's)",
     )
     parser.add_argument("--out", required=True, metavar=out, help=about_out)
     parser.add_argument("--pattern", help="read labels from file names, as in '{subject}_{yaw}.jpg'")
+    parser.add_argument(
+        "--aligned",
+        action=BooleanOptionalAction,
+        help="the photos are the network's crops, and reach it as they are (a store remembers this)",
+    )
+    options.add_network(parser)
     options.add_selection(parser)
     options.add_cluster(parser)
     options.add_json(parser)
@@ -37,7 +43,7 @@ def prepare_extraction(args: Namespace) -> None:
 
 
 def choices_of(args: Namespace) -> dict[str, Any]:
-    return options.pick(args, "pattern", "where", "limit", *_FLAGS)
+    return options.pick(args, "pattern", "aligned", "flip", "device", "where", "limit", *_FLAGS)
 
 
 def print_run(result: Any, args: Namespace) -> None:

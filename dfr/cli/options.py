@@ -20,7 +20,14 @@ def add_pipeline(parser: ArgumentParser, default: str | None = "default", *, sev
         metavar="NAME|PATH",
         help="one of `dfr pipelines`, or your own file" + "; repeat it to compare several" * several,
     )
-    parser.add_argument("--model", metavar="PATH|hf://REPO/FILE", help="the ONNX file of a neural pipeline")
+    parser.add_argument(
+        "--model", metavar="PATH|hf://REPO/FILE", help="your network: ONNX, or a PyTorch .pt2 file"
+    )
+
+
+def add_network(parser: ArgumentParser) -> None:
+    parser.add_argument("--flip", action="store_true", help="add the embedding of the mirrored crop")
+    parser.add_argument("--device", metavar="cpu|cuda|cuda:N", help="where the network runs (default cpu)")
 
 
 def add_cluster(parser: ArgumentParser) -> None:

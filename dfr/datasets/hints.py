@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BOX, LANDMARKS = "label_box", "label_landmarks"
+ALIGNED = "aligned"  # in place of landmarks, for a photo that is a network's crop
 _SEPARATORS = re.compile(r"[\s,;()\[\]]+")
 
 
@@ -28,20 +29,22 @@ def hint_stamps(table: "pd.DataFrame") -> np.ndarray:
 
 def parse_hints(box: str, landmarks: str) -> Hints:
     """From the text of two cells, either of which may be empty. Raises ImageError for a bad one."""
-    corners = _values(box, 4, "the box")
+    if landmarks == ALIGNED:
+        return Hints(aligned=True)
+    corners = _values(box, (4,), "the box")
     if corners is not None and (corners[2:] <= corners[:2]).any():
         raise ImageError(Status.INVALID_LANDMARKS, "the box is not left, top, right, bottom")
-    points = _values(landmarks, 2 * 68, "the landmarks")
-    return Hints(corners, None if points is None else points.reshape(68, 2))
+    points = _values(landmarks, (2 * 68, 2 * 5), "the landmarks")
+    return Hints(corners, None if points is None else points.reshape(-1, 2))
 
 
-def _values(text: str, count: int, name: str) -> np.ndarray | None:
+def _values(text: str, counts: tuple[int, ...], name: str) -> np.ndarray | None:
     if not text:
         return None
     try:
         values = np.array([float(piece) for piece in _SEPARATORS.split(text) if piece])
     except ValueError:
         values = np.empty(0)
-    if len(values) != count or not np.isfinite(values).all():
-        raise ImageError(Status.INVALID_LANDMARKS, f"{name} must be {count} numbers")
+    if len(values) not in counts or not np.isfinite(values).all():
+        raise ImageError(Status.INVALID_LANDMARKS, f"{name} must be {' or '.join(map(str, counts))} numbers")
     return values

@@ -12,6 +12,8 @@ from dfr.datasets import pair_lists, photos
 from dfr.errors import DfrError, UsageError
 
 _SAMPLE = 200
+_LISTS_LIKE_LFW = {"lfw": "pairs.txt", "sllfw": "pair_SLLFW.txt", "xqlfw": "xqlfw_pairs.txt"}
+_RFW_GROUPS = ("African", "Asian", "Caucasian", "Indian")
 _MULTI_PIE_CAMERAS = "11_0 12_0 09_0 08_0 13_0 14_0 05_1 05_0 04_1 19_0 20_0 01_0 24_0"
 # Camera 12_0 sees the nose point to the image's left, which is a positive yaw.
 MULTI_PIE_YAWS = dict(zip(_MULTI_PIE_CAMERAS.split(), range(90, -91, -15), strict=True))
@@ -109,13 +111,61 @@ def _with_paths(root: str, pairs: pd.DataFrame, table: pd.DataFrame, depth: int)
     return pairs.assign(**{side: paths[ends.get_indexer(listed)] for side, listed in names.items()})
 
 
+def _published_list(folder: str, *names: str) -> pd.DataFrame | None:
+    for name in names:
+        location = locations.join(folder, name)
+        if locations.exists(location):
+            text = _text(location)
+            # Anyone's own list may be called pairs.txt.
+            if name != "pairs.txt" or pair_lists.is_lfw_list(text):
+                pairs = pair_lists.parse_published_pairs(text, location)
+                if pairs is None:
+                    raise DfrError(
+                        f"{location} is not the published list of pairs. Restore it, or move it away."
+                    )
+                return pairs
+    return None
+
+
 def _lfw(root: str, table: pd.DataFrame) -> Labelled:
+    """XQLFW and RFW name their images as LFW does, and SLLFW is another list of LFW's own."""
+    is_degraded = "xqlfw" in photos.locate(root, table.path.iloc[0]).lower()
     for folder in _folders_above(root, table, range(1, 4)):
-        location = locations.join(folder, "pairs.txt")
-        if locations.exists(location) and pair_lists.is_lfw_list(text := _text(location)):
-            pairs = pair_lists.parse_lfw_pairs(text, location)
-            return Labelled("lfw", table, {"lfw": _with_paths(root, pairs, table, 2)})
+        found = {name: _published_list(folder, file) for name, file in _LISTS_LIKE_LFW.items()}
+        lists = {name: pairs for name, pairs in found.items() if pairs is not None}
+        degraded = lists.pop("xqlfw", None)
+        if degraded is not None and (is_degraded or not lists):
+            return Labelled("xqlfw", table, {"xqlfw": _with_paths(root, degraded, table, 2)})
+        if lists:
+            return Labelled("lfw", table, {name: _with_paths(root, lists[name], table, 2) for name in lists})
+        if rfw := _rfw(root, table, folder):
+            return rfw
     return _without_protocol(table, 2)
+
+
+def _rfw(root: str, table: pd.DataFrame, folder: str) -> Labelled | None:
+    """A person may be in two of its groups, so each list is joined to its own group's folder."""
+    if not locations.is_folder(locations.join(folder, "txts")):
+        return None
+    groups = pd.Series(
+        [["", "", *photos.locate(root, path).split("/")][-3] for path in table.path], table.index
+    )
+    lists = {}
+    for group in _RFW_GROUPS:
+        pairs = _published_list(folder, f"txts/{group}/{group}_pairs.txt")
+        if pairs is not None and (groups == group).any():
+            lists[f"rfw-{group.lower()}"] = _with_paths(root, pairs, table[groups == group], 2)
+    return Labelled("rfw", table.assign(group=groups), lists) if lists else None
+
+
+def _flat(root: str, table: pd.DataFrame) -> Labelled:
+    """CPLFW and CALFW keep all images in one folder, as anyone might, so only their list tells them."""
+    for folder in _folders_above(root, table, range(4)):
+        for name in ("CPLFW", "CALFW"):
+            listed = _published_list(folder, f"pairs_{name}.txt", f"pairs_{name.lower()}.txt")
+            if listed is not None and table.path.str.rpartition("/")[2].isin(listed.reference).any():
+                return Labelled(name.lower(), table, {name.lower(): _with_paths(root, listed, table, 1)})
+    return Labelled("folder", _by_folder(table.path.tolist()))
 
 
 def _cfp(root: str, table: pd.DataFrame) -> Labelled:
@@ -166,4 +216,5 @@ _LAYOUTS: list[tuple[str, Callable[[str, pd.DataFrame], Labelled]]] = [
         r"[^/]*?(?:_0*(?P<illumination>\d+))?",
         _multi_pie,
     ),
+    (r"(?P<subject>[^/]+)_0*(?P<number>\d+)", _flat),
 ]

@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from dfr import locations
+from dfr.datasets import packs, recordio
 
 VANISHED = -1  # in place of the stamp of a file that its source no longer has
+_UNWRAP = {packs.SUFFIX: packs.image_in, recordio.SUFFIX: recordio.image_in}
 _NEEDS_ESCAPE = re.compile(r"[\udc80-\udcff]|\\(?=x(?:[89a-f][0-9a-f]|5c))")
 _ESCAPED = re.compile(r"\\x([89a-f][0-9a-f]|5c)")
 
@@ -28,14 +30,24 @@ def locate(root: str, path: str) -> str:
 
 
 def read_photo(root: str, path: str, tar_offset: int = 0, tar_size: int = 0) -> bytes:
-    """The bytes of a file, or of a member of a tar shard, whose path is `<shard>.tar/<member>`."""
+    """The bytes of a file, or of the image in a member of a shard, whose path is `<shard>/<member>`."""
+    data = read_span(root, path, tar_offset, tar_size)
+    return unwrapped(path, data) if tar_offset else data
+
+
+def read_span(root: str, path: str, tar_offset: int, tar_size: int) -> bytes:
     if not tar_offset:
         return locations.read_bytes(locate(root, path))
     return locations.read_bytes(locate(root, shard_of(path)), tar_offset, tar_offset + tar_size)
 
 
+def unwrapped(member: str, data: bytes) -> bytes:
+    """A pack and RecordIO each put bytes of their own around an image. A tar shard does not."""
+    return _UNWRAP.get(shard_of(member)[-4:].lower(), bytes)(data)
+
+
 def shard_of(member: str) -> str:
-    return re.split(r"(?i)(?<=\.tar)/", member)[0]
+    return re.split(r"(?i)(?<=\.tar)/|(?<=\.bin|\.rec)/(?=\d+$)", member)[0]
 
 
 def content_hash(data: bytes) -> str:

@@ -1,4 +1,4 @@
-"""WebDataset tar shards: each image with the labels of its sidecar files."""
+"""Listing the images in a shard: a WebDataset tar file with its sidecars, a pack, or RecordIO."""
 
 import json
 import shutil
@@ -10,8 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
+import numpy as np
+
 from dfr import locations
-from dfr.datasets import folders, photos
+from dfr.datasets import folders, hints, packs, photos, recordio
 from dfr.status import ImageError, Status
 
 REST = "/(rest)"
@@ -48,11 +50,55 @@ class _Member(NamedTuple):
         return file.read(self.size)
 
 
-def list_shard(root: str, shard: str) -> tuple[list[Sample], list[str]]:
-    """The shard's images, and the sidecars that belong to none of them.
+def parts_of(root: str, shard: str) -> list[int]:
+    """One RecordIO file holds millions of images, so it is listed in parts. Any other shard is one."""
+    if not shard.lower().endswith(recordio.SUFFIX):
+        return [0]
+    return np.unique(recordio.read_index(photos.locate(root, shard))[:, 0] // recordio.KEYS_PER_PART).tolist()
 
-    If the shard is damaged, a last sample named `(rest)` stands for what could not be read.
-    """
+
+def part_of(member: str) -> int:
+    shard, _, key = member.rpartition("/")
+    return (
+        int(key) // recordio.KEYS_PER_PART
+        if shard.lower().endswith(recordio.SUFFIX) and key.isdecimal()
+        else 0
+    )
+
+
+def list_shard(root: str, shard: str, part: int | None = None) -> tuple[list[Sample], list[str]]:
+    """The images of the shard, or of one of its parts, and the sidecars that belong to none of them."""
+    if shard.lower().endswith(packs.SUFFIX):
+        images = packs.read_pack(photos.locate(root, shard)).images
+        return [_crop(f"{shard}/{name}", *place, "") for name, place in images.items()], []
+    if shard.lower().endswith(recordio.SUFFIX):
+        return _list_records(photos.locate(root, shard), shard, part), []
+    return _list_tar(root, shard)
+
+
+def _crop(path: str, offset: int, size: int, subject: str | None) -> Sample:
+    error = ImageError(Status.DAMAGED_IMAGE, "the record is cut short or broken") if subject is None else None
+    return Sample(
+        path, offset, size, {"path": path, "subject": subject or "", "landmarks": hints.ALIGNED}, error
+    )
+
+
+def _list_records(location: str, shard: str, part: int | None) -> list[Sample]:
+    entries = recordio.read_index(location)
+    if part is not None:
+        entries = entries[
+            slice(*np.searchsorted(entries[:, 0], np.r_[part, part + 1] * recordio.KEYS_PER_PART))
+        ]
+    system, path = locations.filesystem(location)
+    with system.open(path, "rb", block_size=_READ_AHEAD) as file:
+        return [
+            _crop(f"{shard}/{key:08d}", offset, size, subject)
+            for key, offset, size, subject in recordio.image_records(file, entries)
+        ]
+
+
+def _list_tar(root: str, shard: str) -> tuple[list[Sample], list[str]]:
+    """If the shard is damaged, a last sample named `(rest)` stands for what could not be read."""
     with _opened(photos.locate(root, shard)) as file:
         members, is_whole = _members(file)
         sidecars = _Sidecars(members)

@@ -1,18 +1,23 @@
 """Any source, as a table of images."""
 
 import logging
+import re
 from dataclasses import dataclass, field
 
 import pandas as pd
 
 from dfr import locations
-from dfr.datasets import folders, layouts, manifests, photos
+from dfr.datasets import folders, hints, ijb, layouts, manifests, packs, photos, recordio, unread
+from dfr.datasets.pair_lists import contiguous_folds
+from dfr.datasets.shards import parts_of
 from dfr.datasets.tables import composed, numbers, typed
 from dfr.errors import DfrError, UsageError
-from dfr.faces.decode import START_BYTES, image_format
+from dfr.faces.decode import image_format
 from dfr.words import count, printable
 
 log = logging.getLogger("dfr")
+
+PACK = "pack"  # a layout
 
 
 @dataclass
@@ -32,30 +37,57 @@ class Source:
     stamps: dict[str, int] = field(default_factory=dict)
     denied: list[str] = field(default_factory=list)
     pattern: str | None = None
+    aligned: bool = False
 
-    def record(self) -> dict[str, str | None]:
+    def record(self) -> dict[str, str | bool | None]:
         """What a store keeps, to find the photos again."""
-        return {"url": self.url, "root": self.root, "layout": self.layout, "pattern": self.pattern}
+        return {name: getattr(self, name) for name in ("url", "root", "layout", "pattern", "aligned")}
 
 
-def read_source(source: locations.Location, pattern: str | None = None) -> Source:
-    """Read a folder, manifest, tar shard or single photo."""
+def read_source(source: locations.Location, pattern: str | None = None, aligned: bool = False) -> Source:
+    """Read a folder, manifest, tar shard, pack, RecordIO file or single photo."""
     url = locations.absolute_source(source)
-    if locations.is_folder(url):
-        found = _from_listing(url, url, folders.list_folder(url), pattern)
-    elif not locations.exists(url):
+    is_folder = locations.is_folder(url)
+    if not is_folder and not locations.exists(url):
         raise DfrError(f"There is no folder or file {url}.")
+    if pattern is None and (templates := ijb.read_ijb(url)):
+        found = Source(url, templates.root, ijb.LAYOUT, templates.table, templates.pairs)
+    elif is_folder:
+        found = _from_listing(url, url, folders.list_folder(url), pattern)
     else:
-        root = locations.parent(url)
-        name = photos.escape(url[len(root) :].lstrip("/\\"))
-        if name.lower().endswith(".tar"):
-            found = _from_listing(url, root, folders.Listing(shards=[name]), pattern)
-        elif image_format(locations.read_bytes(url, 0, START_BYTES)):
-            found = _from_listing(url, root, folders.Listing(images=[name]), pattern)
-        else:
-            found = _from_manifest(url, root, pattern)
+        found = _from_file(url, pattern)
     if found.table.empty and not found.shards:
         raise DfrError(f"{url} holds no images.")
+    if aligned:
+        found.aligned, found.table[hints.LANDMARKS] = True, hints.ALIGNED
+    return found
+
+
+def _from_file(url: str, pattern: str | None) -> Source:
+    root, start = locations.parent(url), locations.read_bytes(url, 0, unread.START_BYTES)
+    name = photos.escape(url[len(root) :].lstrip("/\\"))
+    suffix = name[-4:].lower()
+    if suffix != ".tar" and image_format(start):
+        return _from_listing(url, root, folders.Listing(images=[name]), pattern)
+    if suffix not in (".tar", packs.SUFFIX, recordio.SUFFIX):
+        unread.refuse_unread_kind(url, start)
+        return _from_manifest(url, root, pattern)
+    if suffix != ".tar" and pattern is not None:
+        raise UsageError(f"A pattern labels the files of a folder, but the images in {url} have no names.")
+    found = _from_listing(url, root, folders.Listing(shards=[name]), pattern)
+    if suffix == packs.SUFFIX:
+        _, listed, mated = packs.read_pack(url)
+        paths = [f"{name}/{image}" for image in listed]
+        pairs = {"reference": paths[::2], "probe": paths[1::2], "mated": mated}
+        # The list's name is a folder's in the store.
+        protocol = re.sub(r"[^\w.+-]", "_", name[:-4]).lstrip(".") + packs.SUFFIX
+        found.layout, found.pairs = (
+            PACK,
+            {protocol: pd.DataFrame(pairs).assign(fold=contiguous_folds(len(mated)))},
+        )
+    elif suffix == recordio.SUFFIX:
+        parts_of(root, name)  # a bad index must not leave an empty store
+        found.layout = "recordio"
     return found
 
 
@@ -75,6 +107,12 @@ def typed_labels(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _from_listing(url: str, root: str, listing: folders.Listing, pattern: str | None) -> Source:
+    packed = [name for name in listing.others if name.lower().endswith((packs.SUFFIX, recordio.SUFFIX))]
+    if packed and not listing.images and not listing.shards:
+        example = printable(locations.join(root, packed[0]))
+        raise DfrError(
+            f"{url} holds no images. Name its packs or RecordIO files themselves, such as {example}."
+        )
     labelled = layouts.label_paths(root, listing.images, pattern)
     table = labelled.table
     unlabelled = table.path[table.subject == ""]

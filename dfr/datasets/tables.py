@@ -13,6 +13,7 @@ import pandas as pd
 from dfr import locations
 from dfr.datasets.folders import has_image_suffix
 from dfr.datasets.spreadsheets import restored
+from dfr.datasets.unread import refuse_unread_kind
 from dfr.errors import DfrError
 
 _SEPARATORS = ",;\t|"
@@ -112,8 +113,7 @@ def _read(url: str) -> bytes:
         data = locations.read_bytes(url)
     except OSError as error:
         raise DfrError(f"Cannot read {url}: {error.strerror or 'no such file'}.") from error
-    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        raise DfrError(f"{url} is a workbook or an archive. Save the table as 'CSV UTF-8'.")
+    refuse_unread_kind(url, data)
     return data
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from dfr.errors import DfrError
 from dfr.jobs.match_plan import describe_method
-from dfr.pipeline.loading import Pipeline, load_pipeline
+from dfr.pipeline.loading import Pipeline, load_again, load_pipeline
 from dfr.store.reading import Store
 
 
-def pipeline_of(store: Store, pipeline: Any = None, model: str | None = None) -> Pipeline:
+def pipeline_of(store: Store, pipeline: Any = None, model: Any = None) -> Pipeline:
     """Code that the store names runs only if the caller names it too."""
     origin = store.attrs["pipeline"]["origin"]
     if not origin:
@@ -17,9 +17,10 @@ def pipeline_of(store: Store, pipeline: Any = None, model: str | None = None) ->
             "Import the photo's vector too, and use `dfr match`."
         )
     if pipeline is not None:
-        loaded = load_pipeline(pipeline, model=model)
+        flip = None if isinstance(pipeline, Pipeline) else origin.get("flip")
+        loaded = load_pipeline(pipeline, model=model, flip=flip)
     else:
-        loaded = load_pipeline(**origin | ({"model": model} if model else {}), allow_code=False)
+        loaded = load_again(origin, model=model)
     if loaded.fingerprint != store.attrs["fingerprint"]:
         raise DfrError(
             f"{store.url} ({describe_method(store)}) was not made by {loaded.name} as it is now. "

@@ -14,11 +14,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Hints:
-    """The user's own box (left, top, right, bottom) or 68 × 2 landmarks, in place of the detector's."""
+    """The user's own box (left, top, right, bottom) or 68 or 5 landmarks, in place of the detector's."""
 
     box: np.ndarray | None = None
     landmarks: np.ndarray | None = None
     found: "Found | ImageError | None" = None  # what another pipeline's search gave, given the same box
+    aligned: bool = False  # whether the photo is a network's crop already
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from dfr.geometry.profile_marks import refine_profile
 from dfr.geometry.shape_model import Fit, ShapeModel
 from dfr.lockstep import Steps, alone
 from dfr.pipeline.face import Hints
+from dfr.pipeline.given_crops import GivenCrop
 from dfr.status import ImageError, Status
 
 MIN_CONFIDENCE = 0.35
@@ -35,6 +36,7 @@ class Found(NamedTuple):
     landmarks: np.ndarray
     confidence: float
     face_count: int
+    given: GivenCrop | None = None
 
 
 class _Candidate(NamedTuple):
@@ -68,6 +70,8 @@ class FaceFinder:
 
     def finding(self, photo: Photo, hints: Hints) -> Steps[Found]:
         """`subject`, in steps."""
+        if hints.aligned or np.shape(hints.landmarks) == (5, 2):
+            return self._refined((yield from self._in_crop(GivenCrop(photo, hints.landmarks))))
         if hints.landmarks is not None:
             return self._from_landmarks(photo, np.asarray(hints.landmarks, float))
         if hints.box is not None:
@@ -127,6 +131,19 @@ class FaceFinder:
         if found.confidence < MIN_CONFIDENCE:
             raise ImageError(Status.ALIGNMENT_FAILED)
         return found._replace(box=box)
+
+    def _in_crop(self, given: GivenCrop) -> Steps[Found]:
+        """The user vouches for this face, so it is kept even if no head fits it. Its pose is then NaN."""
+        photo, points = given
+        if points is not None and (not _is_near(photo, points) or points.std(axis=0).max() < 1):
+            raise ImageError(Status.INVALID_LANDMARKS, "five distinct points within the photo are needed")
+        tries = []
+        for window in given.windows():
+            tries.append((yield from self._align(photo, window, 1)))
+            if tries[-1].confidence >= _SURE:
+                break
+        found = max(tries, key=lambda face: face.confidence)._replace(given=given)
+        return found if found.confidence >= MIN_CONFIDENCE else found._replace(pose=Pose(*[math.nan] * 3))
 
     def _from_landmarks(self, photo: Photo, landmarks: np.ndarray) -> Found:
         if landmarks.shape != (68, 2) or not _is_near(photo, landmarks) or landmarks.std(axis=0).min() < 1:

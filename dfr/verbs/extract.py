@@ -18,7 +18,7 @@ def extract(
     out: Location,
     *,
     pipeline: Any = None,
-    model: Location | None = None,
+    model: Any = None,
     workers: int | Execution | None = None,
     scheduler: str | None = None,
     **options: Any,
@@ -26,9 +26,13 @@ def extract(
     """Write a signature store with a row for every image of one or more sources, and open it.
 
     Calling it again resumes, and picks up new and changed files. An existing store remembers its
-    pipeline, and its sources if `source` is an empty list. The `options` are those of the command:
+    pipeline, and its sources if `source` is an empty list. `model` is an ONNX or .pt2 file, an hf://
+    address or a PyTorch module. The `options` are those of the command:
 
     - `pattern`: labels from file names, as in "{subject}_{yaw}.jpg"
+    - `aligned`: the photos are the network's crops, and reach it as they are
+    - `flip`: add the embedding of the mirrored crop
+    - `device`: where the network runs, such as "cuda"
     - `where`, `limit`: only these images
     - `workers`, `scheduler`: where to run; the caller's Dask client, if there is one, or else threads
     - `upgrade`: recompute a store that another pipeline made

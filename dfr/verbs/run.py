@@ -36,7 +36,7 @@ def run(
     out: Location,
     *,
     pipeline: Any = None,
-    model: Location | None = None,
+    model: Any = None,
     protocol: Location | None = None,
     top_k: int = 10,
     fresh: bool = False,
@@ -81,12 +81,15 @@ def run(
     return dfr.evaluate(every, protocol, out=folder, where=where, limit=limit, fresh=fresh, workers=execution)
 
 
-def _several(folder: str, pipelines: list[Any], model: Location | None) -> dict[str, tuple[Any, Any]]:
-    """Each run's folder, pipeline and model. The model is for the one pipeline that needs or takes one."""
+def _several(folder: str, pipelines: list[Any], model: Any) -> dict[str, tuple[Any, ...]]:
+    """Each run's folder, pipeline and model. The model is for the one pipeline that needs or takes one.
+
+    `flip` and `device` go where the model would.
+    """
     if kind_of(locations.join(folder, schema.RUN_STORE)) == schema.SIGNATURES:
         raise DfrError(f"{folder} is the run of one pipeline. Choose another output for several.")
     if not pipelines:
-        if model or not runs_in(folder):
+        if model is not None or not runs_in(folder):
             raise UsageError("Name the pipelines to run.")
         return dict.fromkeys(runs_in(folder), (None, None))
     names, networks = zip(*map(_name_and_networks, pipelines), strict=True)
@@ -94,14 +97,18 @@ def _several(folder: str, pipelines: list[Any], model: Location | None) -> dict[
         raise UsageError(f"Each run takes its pipeline's name, so these must differ: {', '.join(names)}.")
     takers = [place for place, own in enumerate(networks) if "" in own]
     takers = takers or [place for place, own in enumerate(networks) if own]
-    if model and len(takers) != 1:
+    if model is not None and len(takers) != 1:
         raise UsageError("--model goes with exactly one pipeline. Name the others' models in their files.")
     named = {
-        locations.join(folder, name): (pipelines[place], model if place in takers else None)
+        locations.join(folder, name): (
+            pipelines[place],
+            model if place in takers else None,
+            place in takers or not takers,
+        )
         for place, name in enumerate(names)
     }
     # The folder's other runs are compared too, so they are brought up to date with the same photos.
-    return named | {run: (None, None) for run in runs_in(folder) if run not in named}
+    return named | {run: (None, None, False) for run in runs_in(folder) if run not in named}
 
 
 def _name_and_networks(pipeline: Any) -> tuple[str, list[str]]:
@@ -119,7 +126,7 @@ def _is_begun(folder: str) -> bool:
 
 
 def run_in(
-    runs: dict[str, tuple[Any, Any]],
+    runs: dict[str, tuple[Any, ...]],
     source: Location | Sequence[Location],
     choices: Choices,
     execution: Execution,

@@ -108,7 +108,7 @@ def test_another_scaling_is_announced(tmp_path, caplog):
 def test_a_network_that_cannot_tell_people_apart_stops_the_work(first, rendered, tmp_path):
     model = network(tmp_path / "net.onnx", first=first)
     with pytest.raises(DfrError, match="cannot tell rendered people apart"):
-        dfr.extract(rendered, tmp_path / "store.zarr", pipeline="arcface", model=model)
+        dfr.extract(rendered, tmp_path / "store.zarr", model=model)
     assert not (tmp_path / "store.zarr").exists()
     assert load_pipeline(with_settings(judge_scaling=False), model=model).scoring.parts[0].length == 64
 

@@ -49,20 +49,20 @@ def test_it_gives_pytorchs_own_vectors(form, torch, module, tmp_path):
 
 def test_a_store_resumes_with_the_same_module_only(torch, module, rendered, tmp_path, extracted):
     store = tmp_path / "store.zarr"
-    assert dfr.extract(rendered, store, pipeline="arcface", model=module).signature_embedding.shape == (
+    assert dfr.extract(rendered, store, model=module).signature_embedding.shape == (
         30,
         1,
         32,
     )
     extracted.clear()
-    dfr.extract(rendered, store, pipeline="arcface", model=module)
+    dfr.extract(rendered, store, model=module)
     assert not extracted
     with pytest.raises(DfrError, match="PyTorch module Sequential"):
         dfr.extract(rendered, store)
     with torch.no_grad():
         module[0].weight[0, 0, 0, 0] += 1
     with pytest.raises(DfrError, match="cannot be compared"):
-        dfr.extract(rendered, store, pipeline="arcface", model=module)
+        dfr.extract(rendered, store, model=module)
 
 
 def test_a_file_that_only_a_store_names_is_not_loaded(torch, module, tmp_path):

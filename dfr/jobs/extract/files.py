@@ -100,7 +100,7 @@ def _read(run: list[Item]) -> list[Loaded]:
         if (first.tar_size if first.tar_offset else size) > MAX_FILE_BYTES:
             raise file_too_large()
         span = last.tar_offset + last.tar_size - first.tar_offset
-        data = photos.read_photo(first.root, first.path, first.tar_offset, span)
+        data = photos.read_span(first.root, first.path, first.tar_offset, span)
     except ImageError as error:
         problem = error
     except (FileNotFoundError, NotADirectoryError):
@@ -113,7 +113,7 @@ def _read(run: list[Item]) -> list[Loaded]:
             return [Loaded(first, file_stamp, data)]
         starts = (item.tar_offset - first.tar_offset for item in run)
         return [
-            Loaded(item, file_stamp, data[at : at + item.tar_size])
+            Loaded(item, file_stamp, photos.unwrapped(item.path, data[at : at + item.tar_size]))
             for item, at in zip(run, starts, strict=True)
         ]
     return [Loaded(item, file_stamp, problem) for item in run]

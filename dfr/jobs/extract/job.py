@@ -7,16 +7,17 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow
 
 from dfr import locations
 from dfr.datasets import hints, photos
-from dfr.datasets.sources import Source, read_source
+from dfr.datasets.sources import PACK, Source, read_source
 from dfr.errors import DfrError, UsageError
 from dfr.jobs.extract import shards
+from dfr.jobs.extract.alignment_check import warn_if_aligned
 from dfr.jobs.extract.commit import Committer
 from dfr.jobs.extract.files import items_of
 from dfr.jobs.extract.geometry import finds_alike, store_with_geometry
@@ -27,7 +28,7 @@ from dfr.jobs.extract.sources import place_sources
 from dfr.jobs.extract.task import Output
 from dfr.jobs.extract.vanished import settle_vanished
 from dfr.jobs.pool import Execution, Pool
-from dfr.pipeline.loading import Pipeline, load_pipeline
+from dfr.pipeline.loading import Pipeline, load_again, load_pipeline
 from dfr.progress import progress
 from dfr.status import Status
 from dfr.store import schema
@@ -38,6 +39,9 @@ from dfr.store.reading import Store, find_store
 from dfr.store.staging import staging_in
 from dfr.store.writing import Writer, create_store
 from dfr.words import count
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 log = logging.getLogger("dfr")
 
@@ -51,6 +55,7 @@ class Target(NamedTuple):
     url: locations.Location
     pipeline: Any = None
     model: Any = None
+    takes_network_options: bool = True  # `flip` and `device`
 
 
 @dataclass
@@ -61,6 +66,7 @@ class _Work:
     plan: Plan
     source_indexes: list[int]
     shards: list[Shard]
+    pairs_in_shards: dict[int, dict[str, "pd.DataFrame"]]
 
 
 def extract_stores(
@@ -80,6 +86,7 @@ def extract_stores(
         pool = cache(lambda: held.enter_context(_open_pool(works, choices, execution)))
         for work in works:
             _plan_shards(work, pool, choices)
+            shards.enter_listed_pairs(work.writer, work.pairs_in_shards)
             if work.is_upgraded:
                 _begin_upgrade(work, choices)
             work.writer.set_method(
@@ -87,6 +94,7 @@ def extract_stores(
             )
         for alike in _passes(works):
             _run(alike, pool())
+            warn_if_aligned(alike[0].writer, alike[0].plan.rows)
         for work in works:
             settle_vanished(
                 work.writer, work.source_indexes, work.plan.unlisted, work.plan.gone, choices.prune
@@ -110,7 +118,7 @@ def _prepare(
     url = find_store(target.url)
     if kind_of(url) != schema.SIGNATURES:
         if not urls:
-            raise UsageError("Name the photos: a folder, a manifest or tar shards.")
+            raise UsageError("Name the photos: a folder, a manifest, tar shards or packs.")
         refuse_if_taken(url)
     lock = held.enter_context(writer_lock(url))
     before = Store(url, salvage=True) if kind_of(url) == schema.SIGNATURES else None
@@ -139,27 +147,42 @@ def _prepare(
     if is_upgraded:
         _check_upgrade_covers_all(writer, list(placed), choices)
     plan = plan_files(writer, placed, choices._replace(retry_failed=choices.retry_failed and not is_upgraded))
-    return _Work(writer, pipeline, is_upgraded, plan, list(placed), shards.shards_of(placed))
+    pairs = {index: source.pairs for index, source in placed.items() if source.pairs and source.table.empty}
+    return _Work(writer, pipeline, is_upgraded, plan, list(placed), shards.shards_of(placed), pairs)
 
 
 def _read_sources(
     urls: Sequence[str], records: list[dict[str, Any]], read: Callable[..., Source], choices: Choices
 ) -> list[Source]:
-    """A store remembers its sources, and the pattern that labelled each."""
-    patterns = {record["url"]: record.get("pattern") for record in records}
-    if not urls and not patterns:
+    """A store remembers its sources, the pattern that labelled each, and whether its photos are aligned."""
+    known = {record["url"]: record for record in records}
+    if not urls and not known:
         raise UsageError("This store has no source yet. Name one.")
-    if len(urls) == len(records) == 1 and not choices.add_source and locations.is_folder(urls[0]):
-        patterns[urls[0]] = records[0].get("pattern")  # it may have moved
-    return [read(url, choices.pattern or patterns.get(url)) for url in urls or patterns]
+    if len(urls) == len(records) == 1 and not choices.add_source:  # it may have moved
+        moved = records[0] if locations.is_folder(urls[0]) else records[0] | {"pattern": None}
+        known.setdefault(urls[0], moved)
+    sources = []
+    for url in urls or known:
+        record = known.get(url, {})
+        aligned = record.get("aligned", False) if choices.aligned is None else choices.aligned
+        sources.append(read(url, choices.pattern or record.get("pattern"), aligned))
+    packs = [name for source in sources if source.layout == PACK for name in source.pairs]
+    if len(set(packs)) < len(packs):
+        raise UsageError(f"A pack's results go by its file's name, so these must differ: {', '.join(packs)}.")
+    return sources
 
 
 def _choose_pipeline(store: Store | None, target: Target, choices: Choices) -> Pipeline:
+    options: dict[str, Any] = {"flip": choices.flip, "device": choices.device}
+    if not target.takes_network_options:
+        options = {}
     if store and target.pipeline is None:
-        origin = store.attrs["pipeline"]["origin"]
-        loaded = load_pipeline(**origin | ({"model": target.model} if target.model else {}), allow_code=False)
+        # A command that names the network again says all there is to say of it.
+        if target.model is None and not choices.flip:
+            options.pop("flip", None)
+        loaded = load_again(store.attrs["pipeline"]["origin"], model=target.model, **options)
     else:
-        loaded = load_pipeline("default" if target.pipeline is None else target.pipeline, model=target.model)
+        loaded = load_pipeline(target.pipeline, model=target.model, **options)
     if store and loaded.fingerprint != store.attrs["fingerprint"] and not choices.upgrade:
         name = store.attrs["pipeline"]["name"]
         made = f"another version of {name}" if name == loaded.name else f"{name}, not {loaded.name}"

@@ -40,6 +40,9 @@ class Choices(NamedTuple):
     add_source: bool = False
     restore_forgotten: bool = False
     shared: bool = False
+    aligned: bool | None = None  # None keeps what the store remembers of each source
+    flip: bool = False
+    device: str | None = None
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Choices":
@@ -156,7 +159,8 @@ def plan_files(writer: Writer, sources: dict[int, Source], choices: Choices) -> 
     if len(table):
         rows = enter_rows(writer, rows, table, selected, source_index=origins)
     for index, source in sources.items():
-        _enter_pairs(writer, source, rows[origins == index])
+        if len(source.table):
+            enter_pairs(writer, source.pairs, source.table.path, rows[origins == index])
     selected &= rows >= 0
     return _compare(
         writer, sources, table, origins, np.where(selected, rows, -1), choices, np.flatnonzero(loose)
@@ -192,12 +196,12 @@ def in_shards(writer: Writer) -> np.ndarray:
     return writer.read("tar_offset") > 0 if "tar_offset" in writer.documents else np.zeros(writer.size, bool)
 
 
-def _enter_pairs(writer: Writer, source: Source, rows: np.ndarray) -> None:
-    for protocol, pairs in source.pairs.items():
-        listed = pd.Index(source.table.path)
-        first, second = (
-            np.append(rows, -1)[listed.get_indexer(pairs[side])] for side in ("reference", "probe")
-        )
+def enter_pairs(writer: Writer, lists: dict[str, pd.DataFrame], paths: Any, rows: np.ndarray) -> None:
+    """`paths` are the images that have `rows`. A list names them by path, or by their place there."""
+    for protocol, pairs in lists.items():
+        sides = (pairs[side] for side in ("reference", "probe"))
+        places = (side if side.dtype.kind == "i" else pd.Index(paths).get_indexer(side) for side in sides)
+        first, second = (np.append(rows, -1)[each] for each in places)
         writer.set_pairs(
             protocol,
             pd.DataFrame({"first": first, "second": second, "same": pairs.mated, "fold": pairs.fold}),

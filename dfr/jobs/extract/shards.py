@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dfr.datasets import hints, photos
-from dfr.datasets.shards import REST, Sample, list_shard
+from dfr.datasets.shards import REST, Sample, list_shard, part_of, parts_of
 from dfr.datasets.sources import Source, typed_labels
 from dfr.datasets.where import select
-from dfr.jobs.extract.plan import Choices, Plan, enter_rows, find_rows, in_shards, is_retried
+from dfr.jobs.extract.plan import Choices, Plan, enter_pairs, enter_rows, find_rows, in_shards, is_retried
 from dfr.jobs.extract.task import batch_of, failure
 from dfr.jobs.pool import Pool
 from dfr.progress import progress
@@ -28,24 +28,45 @@ _NO_ROWS = np.empty(0, int)
 
 
 class Shard(NamedTuple):
+    """A file, or one `part` of a large one, with that share of its size."""
+
     source_index: int
     root: str
     path: str
     size: int
     stamp: int
+    part: int
+    aligned: bool
+
+    @property
+    def place(self) -> tuple[int, str, int]:
+        return self.source_index, self.path, self.part
 
     @property
     def key(self) -> str:
         """Not the shard's name, which may be a person's."""
-        return f"{photos.stamp(f'{self.source_index} {self.path} {self.stamp}') % 2**64:016x}"
+        facts = [self.source_index, self.path, self.stamp, *filter(None, (self.part, self.aligned))]
+        return f"{photos.stamp(' '.join(map(str, facts))) % 2**64:016x}"
 
 
 def shards_of(sources: dict[int, Source]) -> list[Shard]:
-    return [
-        Shard(index, source.root, path, *photos.size_and_stamp(photos.locate(source.root, path)))
-        for index, source in sources.items()
-        for path in source.shards
-    ]
+    shards = []
+    for index, source in sources.items():
+        for path in source.shards:
+            size, stamp = photos.size_and_stamp(photos.locate(source.root, path))
+            parts = parts_of(source.root, path)
+            shards += [
+                Shard(index, source.root, path, size // len(parts), stamp, part, source.aligned)
+                for part in parts
+            ]
+    return shards
+
+
+def enter_listed_pairs(writer: Writer, pairs: dict[int, dict[str, pd.DataFrame]]) -> None:
+    """The lists that name members of shards, by `source_index`, once those members have rows."""
+    for index, lists in pairs.items():
+        rows = np.flatnonzero((writer.read("source_index") == index) & (writer.read("path") != ""))
+        enter_pairs(writer, lists, writer.read("path", rows), rows)
 
 
 def unusable_rows(writer: Writer) -> np.ndarray:
@@ -62,7 +83,7 @@ def to_list(writer: Writer, shards: Sequence[Shard], choices: Choices) -> list[S
     present = writer.read("file_stamp") != photos.VANISHED
 
     def is_current(shard: Shard) -> bool:
-        rows = stored.get((shard.source_index, shard.path), _NO_ROWS)
+        rows = stored.get(shard.place, _NO_ROWS)
         rows = rows[present[rows]]
         has_retries = choices.retry_failed and (writer.status[rows] > Status.OK).any()
         return shard.key in listed and len(rows) > 0 and not has_retries
@@ -81,7 +102,7 @@ def enter_shards(
     for listings in _listings(shards, pool, together=_ROWS_TOGETHER if room is None else 1):
         samples = [sample for _, own in listings for sample in own]
         origins = [shard for shard, own in listings for _ in own]
-        before = [stored.get((shard.source_index, shard.path), _NO_ROWS) for shard, _ in listings]
+        before = [stored.get(shard.place, _NO_ROWS) for shard, _ in listings]
         rows = np.concatenate(
             [
                 find_rows(writer.read("path", old), old, [sample.path for sample in own])
@@ -138,7 +159,7 @@ def plan_shards(
     wanted, current = np.zeros(writer.size, bool), np.full(writer.size, photos.VANISHED)
     just_listed = set(listed_now)
     for shard in shards:
-        rows = stored.pop((shard.source_index, shard.path), _NO_ROWS)
+        rows = stored.pop(shard.place, _NO_ROWS)
         current[rows], wanted[rows] = shard.stamp, shard not in just_listed
     if choices.where is not None and wanted.any():
         wanted &= np.isin(np.arange(writer.size), select(writer, choices.where))
@@ -149,17 +170,19 @@ def plan_shards(
     labels = writer.table([name for name in (hints.BOX, hints.LANDMARKS) if name in writer.documents], todo)
     keepable = ~is_retried(writer.status[todo], choices)
     keepable[keepable] = hints.hint_stamps(labels[keepable]) == writer.read("hint_stamp", todo[keepable])
-    of_lost_shards = [rows for (index, _), rows in stored.items() if index in source_indexes]
+    of_lost_shards = [rows for (index, _, _), rows in stored.items() if index in source_indexes]
     unlisted = np.concatenate(
         [np.flatnonzero((stamps == photos.VANISHED) & (current != photos.VANISHED)), *of_lost_shards]
     )
     return Plan(todo, keepable, rows, unlisted, _NO_ROWS)
 
 
-def _rows_by_shard(writer: Writer) -> dict[tuple[int, str], np.ndarray]:
+def _rows_by_shard(writer: Writer) -> dict[tuple[int, str, int], np.ndarray]:
     packed = np.flatnonzero(in_shards(writer))
     stored = writer.table(["source_index", "path"], packed)
-    groups = stored.groupby([stored.source_index, stored.path.map(photos.shard_of)]).indices
+    groups = stored.groupby(
+        [stored.source_index, stored.path.map(photos.shard_of), stored.path.map(part_of)]
+    ).indices
     return {shard: packed[places] for shard, places in groups.items()}
 
 
@@ -183,7 +206,10 @@ def _listings(
 
 
 def _list(_: None, shard: Shard) -> tuple[list[Sample], list[str]]:
-    return list_shard(shard.root, shard.path)
+    samples, strays = list_shard(shard.root, shard.path, shard.part)
+    for sample in samples if shard.aligned else ():
+        sample.labels["landmarks"] = hints.ALIGNED
+    return samples, strays
 
 
 def _mark(writer: Writer, rows: np.ndarray, stamp: int) -> None:

@@ -34,7 +34,10 @@ class LiftedImage(Settings):
 
     def draw(self, found: Found, fit: Fit, model: ShapeModel) -> Lifted:
         moves = self.moves(model, fit, found.landmarks)
-        return lift(found.region, model.grid.at(fit.shape), fit.camera, self.size, moves)
+        lifted = lift(found.region, model.grid.at(fit.shape), fit.camera, self.size, moves)
+        if found.given is None:
+            return lifted
+        return lifted._replace(visibility=lifted.visibility * found.given.shown_at(lifted.points))
 
     def moves(self, model: ShapeModel, fit: Fit, landmarks: np.ndarray) -> np.ndarray | None:
         whole = skin_moves(model, fit, landmarks) if self.follow else None
@@ -100,7 +103,10 @@ class NetworkImage(Settings):
         raise NotImplementedError
 
     def draw(self, found: Found, fit: Fit, model: ShapeModel) -> Lifted:
-        return flat_image(found.region, self.to_photo(found.landmarks), self.shape)
+        given = found.given
+        if given is None or (given.points is not None and not isinstance(self, FivePointImage)):
+            return flat_image(found.region, self.to_photo(found.landmarks), self.shape)
+        return _flat(given.pixels(self.size), given.to_photo(self.size))
 
 
 class FivePointImage(NetworkImage):
@@ -123,9 +129,14 @@ class BoxImage(NetworkImage):
 
 def flat_image(region: Region, to_photo: np.ndarray, shape: tuple[int, int]) -> Lifted:
     """A 2D crop, all of which counts as visible."""
+    return _flat(region.warp(to_photo, shape[::-1]), to_photo)
+
+
+def _flat(pixels: np.ndarray, to_photo: np.ndarray) -> Lifted:
+    shape = pixels.shape[:2]
     rows, columns = (np.arange(side, dtype=np.float32) for side in shape)
     points = np.dstack([a * columns + (b * rows + c)[:, None] for a, b, c in to_photo.tolist()])
-    return Lifted(region.warp(to_photo, shape[::-1]), np.ones(shape, np.float32), points)
+    return Lifted(pixels, np.ones(shape, np.float32), points)
 
 
 ImageStage = Annotated[
