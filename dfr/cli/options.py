@@ -12,7 +12,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_pipeline(parser: ArgumentParser, default: str | None = "default", *, several: bool = False) -> None:
+def add_pipeline(parser: ArgumentParser, default: str | None = None, *, several: bool = False) -> None:
     parser.add_argument(
         "--pipeline",
         action="append" if several else "store",

@@ -95,7 +95,7 @@ class _Array:
         return np.frombuffer(_as_bytes(self.data), self.dtype.code)
 
 
-_STAND_INS = {
+_STAND_INS: dict[str, Any] = {
     "numpy dtype": _Dtype,
     "numpy ndarray": None,
     "numpy.core.multiarray _reconstruct": lambda *_: _Array(),
@@ -118,7 +118,7 @@ class _InertUnpickler(pickle.Unpickler):
         if key not in _STAND_INS:
             raise ValueError(f"it calls for {module}.{name}, which dfr does not run")
         # A new function each time, as a pickle can set attributes on whatever it is given.
-        return lambda *arguments: _STAND_INS[key](*arguments)  # type: ignore[operator]
+        return lambda *arguments: _STAND_INS[key](*arguments)
 
 
 def _image_bytes(image: Any) -> bytes:

@@ -94,7 +94,7 @@ class Embedder:
             return self._vectors(crops)
         return np.add(*np.split(self._vectors(np.concatenate([crops, crops[:, :, ::-1]])), 2))
 
-    def witness(self, size: int) -> np.ndarray:
+    def reference_embedding(self, size: int) -> np.ndarray:
         """The unit vector for a fixed pattern, which is the same in any export of the network."""
         rows, columns = np.mgrid[:size, :size]
         pattern = [128 + 100 * np.sin(rows / period) * np.cos(columns / 9) for period in (5, 7, 11)]

@@ -66,7 +66,7 @@ class TorchNetwork:
         examples = [
             node.meta["val"] for node in program.graph.find_nodes(op="placeholder") if node.name in names
         ]
-        shapes = [getattr(example, "shape", ()) for example in examples]
+        shapes: list[Any] = [getattr(example, "shape", ()) for example in examples]
         self.form = InputForm.of(
             [[side if isinstance(side, int) else None for side in each] for each in shapes]
         )

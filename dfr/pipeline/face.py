@@ -8,7 +8,7 @@ import numpy as np
 from dfr.matching.scoring import Patches
 
 if TYPE_CHECKING:
-    from dfr.pipeline.finder import Found
+    from dfr.pipeline.found import Found
     from dfr.status import ImageError
 
 

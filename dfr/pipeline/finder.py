@@ -12,9 +12,10 @@ from dfr.geometry.alignment import Aligner
 from dfr.geometry.camera import Pose, pose_of
 from dfr.geometry.pose_fit import fit_landmarks
 from dfr.geometry.profile_marks import refine_profile
-from dfr.geometry.shape_model import Fit, ShapeModel
+from dfr.geometry.shape_model import ShapeModel
 from dfr.lockstep import Steps, alone
 from dfr.pipeline.face import Hints
+from dfr.pipeline.found import Found
 from dfr.pipeline.given_crops import GivenCrop
 from dfr.status import ImageError, Status
 
@@ -25,18 +26,6 @@ _SURE_PROFILE, _PROFILE_TURN = 0.4, 55.0
 _CANDIDATES = 3  # per search
 _REGION_MARGIN = 2.4
 _REGION_SIZE = 224
-
-
-class Found(NamedTuple):
-    photo_size: tuple[int, int]
-    region: Region
-    box: np.ndarray
-    fit: Fit
-    pose: Pose
-    landmarks: np.ndarray
-    confidence: float
-    face_count: int
-    given: GivenCrop | None = None
 
 
 class _Candidate(NamedTuple):
@@ -70,7 +59,7 @@ class FaceFinder:
 
     def finding(self, photo: Photo, hints: Hints) -> Steps[Found]:
         """`subject`, in steps."""
-        if hints.aligned or np.shape(hints.landmarks) == (5, 2):
+        if hints.aligned or (hints.landmarks is not None and len(hints.landmarks) == 5):
             return self._refined((yield from self._in_crop(GivenCrop(photo, hints.landmarks))))
         if hints.landmarks is not None:
             return self._from_landmarks(photo, np.asarray(hints.landmarks, float))

@@ -57,4 +57,5 @@ class GivenCrop(NamedTuple):
         """Where to look for the head's pose, the likeliest first."""
         to_photo = self.to_photo(CROP_SIZE)
         scale, angle = np.hypot(*to_photo[:, 0]), np.arctan2(to_photo[1, 0], to_photo[0, 0])
-        return [Window(*(to_photo @ (x, y, 1)).tolist(), side * scale, angle) for x, y, side in _WINDOWS]
+        placed = ((to_photo @ (x, y, 1), side * scale) for x, y, side in _WINDOWS)
+        return [Window(x, y, side, angle) for (x, y), side in placed]

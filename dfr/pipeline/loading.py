@@ -33,7 +33,7 @@ from dfr.pipeline.stages.neural import DEVICES, HUB, MODULE, Onnx, model_name
 from dfr.weights import SHIPPED, Weights, expand, read_stored
 
 TRAINED_ON = "trained_on"  # JSON, in any file of arrays
-_SAME_NETWORK = 0.35  # between unit witnesses; unrelated networks lie 1.4 apart
+_SAME_NETWORK = 0.35  # between reference embeddings; unrelated networks lie 1.4 apart
 _REFIT = "Fit it with `dfr fit SOURCE --pipeline PIPELINE --out DIR`, then use --pipeline DIR."
 
 
@@ -80,7 +80,7 @@ class Pipeline:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that changes a score. Names, paths and defaults left unsaid do not count."""
-        # Networks round differently on each processor, so a witness is left to its network's bytes.
+        # A network rounds differently on each processor, so its bytes stand for a reference embedding.
         return self._digest(lambda name: not name.endswith(".witness"))
 
     @cached_property
@@ -113,12 +113,12 @@ class Pipeline:
         digest = self._digest(
             lambda name: not name.startswith("decision.") and not name.endswith((".witness", ".onnx"))
         )
-        witnesses = [
+        references = [
             array for name, array in sorted(self.learned.items()) if name.endswith("descriptor.witness")
         ]
         return {
             "digest": np.array(digest),
-            "witnesses": np.concatenate([np.zeros(0, np.float32), *witnesses]),
+            "witnesses": np.concatenate([np.zeros(0, np.float32), *references]),
         }
 
     @cached_property
@@ -194,7 +194,7 @@ def load_pipeline(
         return pipeline
     if pipeline is None:
         pipeline = "default" if model is None else "arcface"
-    name, folder, settings, source = _read(pipeline)
+    name, folder, settings, source = read_pipeline(pipeline)
     spec = validate(settings, source if isinstance(source, str) else "The pipeline")
     if asked:
         spec = _with_network_options(spec, settings, asked)
@@ -212,7 +212,7 @@ def load_pipeline(
     alignment = _read_arrays(spec.files.alignment if spec.alignment.method == "profile" else None)
     if spec.alignment.refine:
         alignment = _read_arrays(spec.files.marks) | alignment
-    origin = {"pipeline": source if isinstance(source, str) else spec.model_dump(mode="json")}
+    origin: dict[str, Any] = {"pipeline": source if isinstance(source, str) else spec.model_dump(mode="json")}
     origin |= {"model": model_name(model)} | ({"flip": True} if flip else {})
     shape, information = _read_arrays(spec.files.shape), _read_arrays(spec.files.information)
     loaded = Pipeline(name, spec, origin, load_networks(), shape, alignment, information, learned)
@@ -240,7 +240,8 @@ def load_again(origin: Mapping[str, Any], *, model: Any = None, **options: Any) 
     return load_pipeline(**{**origin, **named}, allow_code=False, allow_torch=model is not None)
 
 
-def _read(pipeline: str | Path | Mapping[str, Any]) -> tuple[str, Path, dict[str, Any], Any]:
+def read_pipeline(pipeline: str | Path | Mapping[str, Any]) -> tuple[str, Path, dict[str, Any], Any]:
+    """Its name, its folder, its settings, and what a store records to find it again. Nothing is loaded."""
     if isinstance(pipeline, Mapping):
         return "custom", Path(), resolve_settings(pipeline, Path()), pipeline
     path = find_pipeline(pipeline)

@@ -14,7 +14,7 @@ from dfr.pipeline.stages.images import FivePointImage, NetworkImage
 from dfr.pipeline.stages.neural import Onnx
 from dfr.weights import Weights
 
-# The first values of SFace's witness, in hundredths. Any export of it gives them.
+# The first values of SFace's reference embedding, in hundredths. Any export of it gives them.
 _SFACE = np.array([2, -10, 6, 6, 1, -8, -8, 6, -9, -10, 1, -12, -9, -20, 6, -2]) / 100
 _SFACE_WITHIN = 0.1
 
@@ -35,8 +35,8 @@ def with_network_ready(
     spec = _sized(spec, network.form.size)
     size = spec.image.shape[0]
     runner = network.runner(size, stage.device)
-    witness = Embedder(runner, stage.pixels).witness(size)
-    pixels, is_own = stage.pixels, is_sface(witness)
+    reference = Embedder(runner, stage.pixels).reference_embedding(size)
+    pixels, is_own = stage.pixels, is_sface(reference)
     if stage.judge_scaling and not is_own:
         image = (
             spec.image
@@ -44,9 +44,9 @@ def with_network_ready(
             else FivePointImage(method="five-point", size=size)
         )
         digest = hashlib.sha256(repr((pixels, image)).encode())
-        digest.update(*arrays.values())
+        digest.update(next(iter(arrays.values())).data)
         pixels = judged_pixels(runner, pixels, image, digest.hexdigest()[:32])
-        witness = Embedder(runner, pixels).witness(size)
+        reference = Embedder(runner, pixels).reference_embedding(size)
     eight_bit = is_own if stage.eight_bit == "sface" else stage.eight_bit
     if eight_bit and (stage.device != "cpu" or not in_onnx):
         raise UsageError(
@@ -54,11 +54,11 @@ def with_network_ready(
         )
     stage = stage.model_copy(update=pixels._asdict() | {"eight_bit": eight_bit})
     parts = spec.parts | {part: spec.parts[part].model_copy(update={"descriptor": stage})}
-    return spec.model_copy(update={"parts": parts}), arrays | {"witness": witness}
+    return spec.model_copy(update={"parts": parts}), arrays | {"witness": reference}
 
 
-def is_sface(witness: np.ndarray) -> bool:
-    return len(witness) == 128 and bool(np.linalg.norm(witness[: len(_SFACE)] - _SFACE) < _SFACE_WITHIN)
+def is_sface(reference: np.ndarray) -> bool:
+    return len(reference) == 128 and bool(np.linalg.norm(reference[: len(_SFACE)] - _SFACE) < _SFACE_WITHIN)
 
 
 def _sized(spec: PipelineSpec, size: int | None) -> PipelineSpec:

@@ -4,16 +4,17 @@ To a network, rendered faces all share one look. Without it, their scores spread
 """
 
 import logging
+from typing import Protocol
 
 import numpy as np
 
 from dfr.geometry.lifting import Lifted
 from dfr.matching.blocks import spans
-from dfr.matching.scoring import Patches
+from dfr.matching.scoring import Patches, Scoring
 from dfr.matching.tiles import Signatures
 from dfr.pipeline.calibration import FALSE_MATCHES_NEEDED, fit_decision, non_mated_scores
-from dfr.pipeline.loading import Pipeline
 from dfr.pipeline.rendered_crops import CropStudio, computed_once
+from dfr.pipeline.spec import PipelineSpec
 from dfr.pipeline.stages.images import NetworkImage
 from dfr.progress import progress
 from dfr.weights import Weights
@@ -24,6 +25,18 @@ _TURNED_FROM = 45  # degrees
 _MOST_ALIKE = 0.4
 _TOGETHER = 32
 _VERSION = 1
+
+
+class Pipeline(Protocol):
+    """What is needed of a pipeline here, while it is still being loaded."""
+
+    @property
+    def spec(self) -> PipelineSpec: ...
+    @property
+    def fingerprint(self) -> str: ...
+    @property
+    def scoring(self) -> Scoring: ...
+    def arrays(self, prefix: str) -> Weights: ...
 
 
 def estimated_decision(pipeline: Pipeline) -> Weights:

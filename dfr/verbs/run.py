@@ -13,7 +13,7 @@ from dfr.jobs.extract.plan import Choices
 from dfr.jobs.match import match_stores
 from dfr.jobs.pool import Execution
 from dfr.locations import Location
-from dfr.pipeline.loading import Pipeline, _read
+from dfr.pipeline.loading import Pipeline, read_pipeline
 from dfr.store import schema
 from dfr.store.matches import RUN_MATCHES
 from dfr.store.output import SEVERAL_RUNS, claim_empty_folder, contents, kind_of, runs_in
@@ -99,7 +99,7 @@ def _several(folder: str, pipelines: list[Any], model: Any) -> dict[str, tuple[A
     takers = takers or [place for place, own in enumerate(networks) if own]
     if model is not None and len(takers) != 1:
         raise UsageError("--model goes with exactly one pipeline. Name the others' models in their files.")
-    named = {
+    named: dict[str, tuple[Any, ...]] = {
         locations.join(folder, name): (
             pipelines[place],
             model if place in takers else None,
@@ -115,7 +115,7 @@ def _name_and_networks(pipeline: Any) -> tuple[str, list[str]]:
     """The model that each of its networks names, or "" where it names none. Nothing is loaded."""
     if isinstance(pipeline, Pipeline):
         return pipeline.name, []
-    name, _, settings, _ = _read(pipeline)
+    name, _, settings, _ = read_pipeline(pipeline)
     descriptors = (part.get("descriptor", {}) for part in settings.get("parts", {}).values())
     return name, [each.get("model") or "" for each in descriptors if each.get("method") == "onnx"]
 

@@ -125,7 +125,7 @@ def test_a_network_under_test_is_not_quantised(pipeline, tmp_path):
     assert load_pipeline(settings, model=model, allow_unfitted=True).scoring.parts[0].dtype == "float32"
 
 
-def test_sface_is_known_by_the_witness_that_it_was_calibrated_with():
+def test_sface_is_known_by_the_reference_embedding_that_it_was_calibrated_with():
     shipped = np.load(SHIPPED / "sface.npz")["decision.witnesses"]
     assert networks.is_sface(shipped)
     assert not networks.is_sface(np.roll(shipped, 1))

@@ -25,7 +25,7 @@ from dfr.store.reading import Store
 pytestmark = pytest.mark.usefixtures("own_models_folder")
 
 
-def witness(file):
+def reference(file):
     return load_pipeline("arcface", model=file, allow_unfitted=True).learned["embedding.descriptor.witness"]
 
 
@@ -104,7 +104,7 @@ def test_a_vector_without_a_batch_axis_is_read_whole(tmp_path):
     model.graph.node.append(helper.make_node("Squeeze", ["vector"], ["bare"]))
     model.graph.output[0].CopyFrom(helper.make_tensor_value_info("bare", onnx.TensorProto.FLOAT, [64]))
     onnx.save(model, tmp_path / "bare.onnx")
-    assert witness(tmp_path / "net.onnx") @ witness(tmp_path / "bare.onnx") > 0.999
+    assert reference(tmp_path / "net.onnx") @ reference(tmp_path / "bare.onnx") > 0.999
 
 
 def test_a_bad_model_fails_before_work_with_the_remedy(rendered, tmp_path):

@@ -103,7 +103,7 @@ class Onnx(Descriptor):
     def build_for_batches(self, shape: tuple[int, int], learned: Weights) -> DescribeBatch:
         network, size = self.network(learned), shape[0]
         embed = Embedder(network.runner(size, self.device, bool(self.eight_bit)), self.pixels, self.flip)
-        if self.eight_bit and not embed.witness(size) @ learned["witness"] > _FAITHFUL:
+        if self.eight_bit and not embed.reference_embedding(size) @ learned["witness"] > _FAITHFUL:
             embed = Embedder(network.runner(size, self.device), self.pixels, self.flip)
         return lambda images: list(embed(np.stack([image.texture for image in images]))[:, None])
 
