@@ -27,6 +27,24 @@ class Ijb(NamedTuple):
     table: pd.DataFrame
     pairs: dict[str, pd.DataFrame]
 
+    def pairs_among(self, chosen: np.ndarray) -> dict[str, pd.DataFrame]:
+        """The pairs as a store of the `chosen` rows keeps them, with -1 for a template left out."""
+        templates = self.table.template
+        first = pd.Series(np.arange(len(chosen))).groupby(templates.to_numpy()[chosen]).min()
+        row = templates.map(first).fillna(-1).to_numpy(np.int32)
+        return {
+            name: pd.DataFrame(
+                {
+                    "first": row[each.reference],
+                    "second": row[each.probe],
+                    "same": each.mated,
+                    "fold": each.fold,
+                },
+                copy=False,
+            )
+            for name, each in self.pairs.items()
+        }
+
 
 def read_ijb(url: str) -> Ijb | None:
     """From the dataset's folder, its `meta` or `loose_crop`, or its list of images. Else None."""
