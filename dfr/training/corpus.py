@@ -54,7 +54,7 @@ def same_people(people: dict[str, str], other_names: list[str]) -> dict[str, str
     Without an exact match, a misspelling counts, and so does a name with more or fewer parts.
     """
     spelled = {" ".join(_parts(name)): name for name in other_names}
-    same = {}
+    same: dict[str, str] = {}
     for key, name in people.items():
         parts = _parts(name)
         if (plain := " ".join(parts)) in spelled:

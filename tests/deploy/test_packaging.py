@@ -30,6 +30,16 @@ def test_demo_lowest_pins_every_dependency_to_its_lower_bound():
         assert f"{needed.name}=={lowest}" in pins
 
 
+def test_every_extra_that_a_message_or_page_names_exists():
+    files = [*REPOSITORY.glob("dfr/**/*.py"), *REPOSITORY.glob("docs/*.md"), REPOSITORY / "README.md"]
+    named = [re.findall(r"""['"](?:dfr|\.)\[([a-z0-9,]+)\]""", file.read_text()) for file in files]
+    assert (
+        {"cuda", "torch"}
+        <= {name for each in named for names in each for name in names.split(",")}
+        <= {*EXTRAS}
+    )
+
+
 def test_streamlit_is_capped_and_the_gpl_encoder_is_left_out():
     needed = {each.name: each.specifier for each in INSTALLED}
     assert "<" in {bound.operator for bound in needed["streamlit"]}

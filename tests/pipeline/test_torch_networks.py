@@ -1,7 +1,11 @@
 """PyTorch modules and exported programs."""
 
+from importlib import import_module
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
+from support import require
 
 import dfr
 from dfr.errors import DfrError
@@ -13,7 +17,8 @@ pytestmark = pytest.mark.usefixtures("no_estimate")
 
 @pytest.fixture(scope="module")
 def torch():
-    return pytest.importorskip("torch", reason="needs dfr's torch extra")
+    require(find_spec("torch"), "dfr's torch extra")
+    return import_module("torch")
 
 
 @pytest.fixture
@@ -49,11 +54,7 @@ def test_it_gives_pytorchs_own_vectors(form, torch, module, tmp_path):
 
 def test_a_store_resumes_with_the_same_module_only(torch, module, rendered, tmp_path, extracted):
     store = tmp_path / "store.zarr"
-    assert dfr.extract(rendered, store, model=module).signature_embedding.shape == (
-        30,
-        1,
-        32,
-    )
+    assert dfr.extract(rendered, store, model=module).signature_embedding.shape == (30, 1, 32)
     extracted.clear()
     dfr.extract(rendered, store, model=module)
     assert not extracted
