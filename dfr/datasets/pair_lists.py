@@ -45,9 +45,9 @@ def contiguous_folds(pairs: int) -> np.ndarray:
 
 
 def parse_published_pairs(text: str, name: str) -> pd.DataFrame | None:
-    """A list in the format of LFW and XQLFW, RFW, CPLFW and CALFW, or SLLFW. None for any other text."""
+    """A list in the format of LFW and XQLFW, RFW, CPLFW and CALFW, or SLLFW, indexed by line. Else None."""
     if is_lfw_list(text):
-        return parse_lfw_pairs(text, name)
+        return parse_lfw_pairs(text, name).set_axis([number for number, _ in _lines(text)[1:]])
     start = [" ".join(fields) for _, fields in _lines(text[:2000])[:2]]
     for form, parse in (
         (rf"{_NO_EXTENSION} \d+ ({_NO_EXTENSION} )?\d+", _named_pairs),
@@ -58,7 +58,8 @@ def parse_published_pairs(text: str, name: str) -> pd.DataFrame | None:
             fits == [False, True] and parse is _pairs_on_two_lines and not re.search(_IMAGE, start[0])
         )
         if has_header or fits[:1] == [True]:
-            pairs = parse(_lines(text)[has_header:], name)
+            pairs = parse(rows := _lines(text)[has_header:], name)
+            pairs.index = [number for number, _ in rows[:: len(rows) // len(pairs)]]
             return pairs.assign(fold=_folds(pairs.mated.to_numpy()))
     return None
 

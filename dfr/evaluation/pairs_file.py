@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow.csv
 
 from dfr import locations
-from dfr.datasets.pair_lists import is_lfw_list, parse_lfw_pairs
+from dfr.datasets.pair_lists import parse_published_pairs
 from dfr.datasets.tables import read_table
 from dfr.errors import DfrError
 from dfr.evaluation import templates
@@ -105,13 +105,12 @@ def _read_ijb(data: bytes, delimiter: str, url: str) -> pd.DataFrame:
 
 
 def _read(url: str, text: str) -> tuple[pd.DataFrame, bool]:
-    """A table with a header, LFW's format, or bare lines of two images and a verdict. Indexed by line.
+    """A table with a header, a published list, or bare lines of two images and a verdict. Indexed by line.
 
     Also says whether it names templates.
     """
-    if is_lfw_list(text):
-        listed = parse_lfw_pairs(text, url)
-        return listed.set_axis(listed.index + 2), False
+    if (listed := parse_published_pairs(text, url)) is not None:
+        return listed, False
     lines = {n: line.strip() for n, line in enumerate(text.splitlines(), 1) if re.search(r'[^\s,;|"]', line)}
     if lines and _BARE_LINE.fullmatch(next(iter(lines.values()))[:2000]):
         found = {number: _BARE_LINE.fullmatch(line[:2000]) for number, line in lines.items()}

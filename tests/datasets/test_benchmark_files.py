@@ -147,10 +147,11 @@ def test_each_fold_of_the_real_lists_has_300_of_either_kind(name, tmp_path):
     pairs = parse_published_pairs(data.decode(), name)
     assert pairs.fold.tolist() == np.tile(np.repeat(range(1, 11), 300), 2).tolist()
     assert pairs.mated.tolist() == [True] * 3000 + [False] * 3000
+    assert pairs.index[-1] == len(data.splitlines()) - 1
     (tmp_path / f"pairs_{name}.txt").write_bytes(data)
     touch(tmp_path / "aligned images", [*pairs.reference[:3], *pairs.probe[:3]])
     for source in map(read_source, (tmp_path, tmp_path / "aligned images")):
-        assert source.pairs[name.lower()].probe[0].endswith(pairs.probe[0])
+        assert source.pairs[name.lower()].probe.iloc[0].endswith(pairs.probe.iloc[0])
         assert source.table.subject.nunique() <= 3
 
 
