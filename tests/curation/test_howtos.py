@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 import re
 import runpy
 import shlex
@@ -9,13 +10,17 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from benchmark_support import aligned_crop, png
 from numpy.testing import assert_equal
+from onnx_support import network, pooled_vectors
 from PIL import Image
 
 import dfr
 from dfr.datasets.synthetic import render_people
+from dfr.pipeline import strangers
 from dfr.store.reading import Store
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -86,3 +91,31 @@ def test_a_table_with_ones_own_descriptor_and_embedding(follow):
     assert table[["-15", "15"]].to_numpy().mean() > 0.8
     assert_equal(Store("pixels.zarr")["yaw"], Store("default.zarr")["yaw"])
     assert Path("table/comparison.tex").exists()
+
+
+def test_a_model_and_three_packs(rendered, rendered_run, follow, monkeypatch):
+    monkeypatch.setattr(strangers, "estimated_decision", lambda _: {})
+    store, rng = dfr.open(rendered_run), np.random.default_rng(0)
+    files = [rendered.parent / path for path in store.path.values]
+    crops, people = np.array(list(map(aligned_crop, files, store.landmarks.values))), store.subject.values
+    vectors = pooled_vectors(crops / 127.5 - 1) + pooled_vectors(crops[:, :, ::-1] / 127.5 - 1)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    expected = []
+    for name in ("agedb_30", "cfp_fp", "lfw"):
+        first = rng.integers(0, 30, 100)
+        second = [rng.choice(np.flatnonzero((people == people[row]) == n % 2)) for n, row in enumerate(first)]
+        same, listed = people[first] == people[second], np.column_stack([first, second]).ravel()
+        Path(f"{name}.bin").write_bytes(pickle.dumps((list(map(png, crops[listed])), same.tolist())))
+        distances = np.square(vectors[first] - vectors[second]).sum(axis=1)
+        right = ((distances < np.arange(0, 4, 0.01)[:, None]) == same).reshape(400, 10, 10).sum(axis=2)
+        best = (right.sum(axis=1, keepdims=True) - right).argmax(axis=0)
+        expected.append(right[best, range(10)] / 10)
+    network(Path("mine.onnx")), network(Path("baseline.onnx"), seed=1)
+
+    printed = follow("howto-benchmarks.md")
+
+    for folds in expected:
+        assert re.search(rf"{100 * folds.mean():.2f}%? ± {100 * folds.std():.2f}", printed[0].out)
+    for name in ("-benchmarks.tex", ".tex", "-tar.csv", "-yaw.pdf", "-roc.pdf", "-heatmaps.pdf"):
+        assert Path(f"paper/comparison{name}").exists() and Path(f"both/comparison{name}").exists()
+    assert Path("both/comparison-differences.tex").exists()
