@@ -1,16 +1,28 @@
 """The types of the arguments that several verbs share, and of their `**options`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Union
 
+from dfr.locations import Location
+
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from dfr.evaluation.fusion import Rule
+    from dfr.evaluation.options import AccuracyRule, Pose
+    from dfr.jobs.pool import Execution
     from dfr.pipeline.loading import Pipeline
 
 # A shipped name, a file, a folder from `dfr.fit`, a mapping like a file's content, or a loaded pipeline.
 PipelineLike = Union[str, Path, Mapping[str, Any], "Pipeline"]
 # A network's file, its hf:// address, or a PyTorch module.
 ModelLike = str | Path | Callable[..., Any]
+
+
+class _Cluster(TypedDict, total=False):
+    workers: "int | Execution | None"
+    scheduler: str | None
 
 
 class ExtractionOptions(TypedDict, total=False):
@@ -28,3 +40,55 @@ class ExtractionOptions(TypedDict, total=False):
     add_source: bool
     restore_forgotten: bool
     shared: bool
+
+
+class RunKeywords(ExtractionOptions, _Cluster, total=False):
+    """Every keyword of `dfr.run` but `pipeline`, for its overloads."""
+
+    model: ModelLike | None
+    protocol: Location | None
+    top_k: int
+    fresh: bool
+
+
+class EvaluationOptions(TypedDict, total=False):
+    """How `dfr.evaluate` groups and judges the scores."""
+
+    pose: "Pose"
+    yaw_edges: "ArrayLike"
+    pitch_edges: "ArrayLike"
+    absolute_yaw: bool
+    fmr: float
+    fpir: float
+    threshold: float | None
+    one_threshold: bool
+    by: str | Sequence[str]
+    metric: str | None
+    max_frr: float
+    accuracy_rule: "AccuracyRule"
+
+
+class EvaluateKeywords(EvaluationOptions, _Cluster, total=False):
+    """Every keyword of `dfr.evaluate`, for its overloads."""
+
+    out: Location | None
+    fusion: "Rule | None"
+    where: str | None
+    limit: int | None
+    fresh: bool
+
+
+class ExportOptions(_Cluster, total=False):
+    """The options of `dfr.export`. Each kind takes some of them."""
+
+    where: str | None
+    limit: int | None
+    format: str | None
+    overwrite: bool
+    protocol: Location | None
+    fresh: bool
+    decisions: Location | None
+    size: int
+    fill: str
+    pipeline: PipelineLike | None
+    model: str | None

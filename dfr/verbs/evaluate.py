@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack, overload
 
 from dfr import locations
 from dfr.errors import DfrError, UsageError
@@ -17,14 +17,26 @@ from dfr.evaluation.request import Request, check_protocol, run_folder
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
 from dfr.jobs.pool import Execution
+from dfr.keywords import EvaluateKeywords, EvaluationOptions
 from dfr.plot.paper import comparison_files
 from dfr.plot.report import render_report
 from dfr.store.derived import deriving
-from dfr.store.reading import Store
+from dfr.store.reading import Store, StoreLike
 
 
+# A path is a sequence and a Dataset is a mapping, so the order of the overloads decides.
+@overload
+def evaluate(  # type: ignore[overload-overlap]
+    store: StoreLike, protocol: locations.Location | None = None, **keywords: Unpack[EvaluateKeywords]
+) -> Evaluation: ...
+@overload
 def evaluate(
-    store: Any,
+    store: Sequence[StoreLike] | Mapping[str, StoreLike],
+    protocol: locations.Location | None = None,
+    **keywords: Unpack[EvaluateKeywords],
+) -> Comparison: ...
+def evaluate(
+    store: StoreLike | Sequence[StoreLike] | Mapping[str, StoreLike],
     protocol: locations.Location | None = None,
     *,
     out: locations.Location | None = None,
@@ -34,8 +46,8 @@ def evaluate(
     fresh: bool = False,
     workers: int | Execution | None = None,
     scheduler: str | None = None,
-    **options: Any,
-) -> Any:
+    **options: Unpack[EvaluationOptions],
+) -> Evaluation | Comparison:
     """Evaluate a store or a run's folder, and return an `Evaluation`.
 
     A list of stores, or a dict of them by name, gives a `Comparison` on the images that they share,
@@ -48,19 +60,28 @@ def evaluate(
     `options` are `pose` ("labelled" or "estimated"), `yaw_edges`, `pitch_edges`, `absolute_yaw`,
     `fmr`, `fpir`, `threshold`, `one_threshold`, `by` (the columns that the rates are broken down by),
     `metric` (which leads the tables), `max_frr` (which ends the usable range), and `accuracy_rule`.
+
+    >>> result = dfr.evaluate(run, "frontal-gallery")
+    >>> result.rates("yaw", metrics=["rank1"])["value"].tolist()
+    [1.0, 1.0, 1.0, 1.0]
+    >>> faces = dfr.open(run)
+    >>> by_side = dfr.evaluate(faces.assign(left=faces.label_yaw > 0), by="left")
+    >>> by_side.rates("left", metrics=["rank1"])["trials"].tolist()
+    [12, 12]
     """
     if unknown := options.keys() - vars(Options()).keys():
         raise UsageError(f"There is no option {unknown.pop()!r}. Choose from {', '.join(vars(Options()))}.")
-    Options(**options)  # refuses a wrong value before any work
+    given: dict[str, Any] = {**options}
+    Options(**given)  # refuses a wrong value before any work
     several = isinstance(store, list | tuple | dict)
     check_protocol(None if protocol is None else os.fspath(protocol))
     folder = None if out is None else locations.absolute(out)
     if folder:
         names = saved.COMPARISON_FILES if several else saved.FILES
         saved.check_free(folder, names, marker=names[-1])
-    stores: Sequence[Any] | Mapping[str, Any] = store if several else [store]
+    stores: Any = store if several else [store]
     runs, table = line_up(stores)
-    request = Request.of(runs, protocol, where, limit, options, fresh=fresh)
+    request = Request.of(runs, protocol, where, limit, given, fresh=fresh)
     results = evaluate_runs(request, runs, table, fusion, Execution.of(workers, scheduler))
     first = next(iter(results.values()))
     if first.protocol and options.get("metric") not in (None, *first.available):

@@ -2,10 +2,14 @@
 
 import inspect
 from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 from dfr import locations
 from dfr.errors import UsageError
+from dfr.keywords import ExportOptions
+
+if TYPE_CHECKING:
+    from dfr.store.reading import StoreLike
 
 # Each is `function(store, out, **options)` and returns what it wrote. It is imported when it is used.
 KINDS = {
@@ -20,13 +24,20 @@ KINDS = {
 }
 
 
-def export(kind: str, store: Any, out: locations.Location, **options: Any) -> list[str]:
+def export(
+    kind: str, store: "StoreLike", out: locations.Location, **options: Unpack[ExportOptions]
+) -> list[str]:
     """Write part of a store or a run for other programs, and return the paths written.
 
     "table" and "scores" are CSV or Parquet by the suffix of `out`. Scores take a `protocol`, and the
     `format` "bob" or "pyeer". A "manifest" takes an audit's `decisions`.
     "crops" and "textures" fill a folder, at a `size` in pixels. So do "mesh" (glTF) and "frontal", which
     take a `fill`, and "mean-faces", with one picture per subject. Every kind takes `where` and `limit`.
+
+    >>> import pandas as pd
+    >>> (table,) = dfr.export("table", run, "frontal.csv", where="label_yaw == 0")
+    >>> len(pd.read_csv(table))
+    6
     """
     from dfr.evaluation.exports import register_export  # slow to import, and `dfr --help` does without
 

@@ -1,11 +1,12 @@
 """`dfr.extract`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 from dfr.jobs.extract.job import Target, extract_stores
 from dfr.jobs.extract.plan import Choices
 from dfr.jobs.pool import Execution
+from dfr.keywords import ExtractionOptions, ModelLike, PipelineLike
 from dfr.locations import Location
 from dfr.store.reading import Store
 
@@ -17,11 +18,11 @@ def extract(
     source: Location | Sequence[Location],
     out: Location,
     *,
-    pipeline: Any = None,
-    model: Any = None,
+    pipeline: PipelineLike | None = None,
+    model: ModelLike | None = None,
     workers: int | Execution | None = None,
     scheduler: str | None = None,
-    **options: Any,
+    **options: Unpack[ExtractionOptions],
 ) -> "xr.Dataset":
     """Write a signature store with a row for every image of one or more sources, and open it.
 
@@ -41,6 +42,10 @@ def extract(
     - `add_source`: add a source to a store that has others
     - `restore_forgotten`: let in again what `forget` erased
     - `shared`: let other users read a new store
+
+    >>> faces = dfr.extract(photos, "faces.zarr", limit=2)
+    >>> faces.subject.values.tolist()
+    ['synthetic-001', 'synthetic-001']
     """
     target, execution = Target(out, pipeline, model), Execution.of(workers, scheduler)
     return Store(*extract_stores(source, [target], Choices.of(options), execution)).dataset()

@@ -73,7 +73,7 @@ def fit(
     source: locations.Location,
     out: locations.Location,
     *,
-    pipeline: PipelineLike = "default",
+    pipeline: PipelineLike | None = None,
     model: str | Path | None = None,
     meshes: str | Path | None = None,
     threshold_only: bool = False,

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import dfr
 from dfr import locations
@@ -12,6 +12,7 @@ from dfr.jobs.extract.job import Target, extract_stores
 from dfr.jobs.extract.plan import Choices
 from dfr.jobs.match import match_stores
 from dfr.jobs.pool import Execution
+from dfr.keywords import ExtractionOptions, ModelLike, PipelineLike, RunKeywords
 from dfr.locations import Location
 from dfr.pipeline.loading import Pipeline, read_pipeline
 from dfr.store import schema
@@ -31,18 +32,34 @@ _RESULTS = schema.FIXED.keys() - {"path", "subject"}
 _SLOW_TO_MATCH = 20_000  # images
 
 
+@overload
+def run(  # type: ignore[overload-overlap]
+    source: Location | Sequence[Location],
+    out: Location,
+    *,
+    pipeline: PipelineLike | None = None,
+    **keywords: Unpack[RunKeywords],
+) -> "Evaluation": ...
+@overload
 def run(
     source: Location | Sequence[Location],
     out: Location,
     *,
-    pipeline: Any = None,
-    model: Any = None,
+    pipeline: Sequence[PipelineLike],
+    **keywords: Unpack[RunKeywords],
+) -> "Comparison": ...
+def run(
+    source: Location | Sequence[Location],
+    out: Location,
+    *,
+    pipeline: PipelineLike | Sequence[PipelineLike] | None = None,
+    model: ModelLike | None = None,
     protocol: Location | None = None,
     top_k: int = 10,
     fresh: bool = False,
     workers: int | Execution | None = None,
     scheduler: str | None = None,
-    **options: Any,
+    **options: Unpack[ExtractionOptions],
 ) -> "Evaluation | Comparison":
     """Extract, evaluate and match, into `signatures.zarr`, the report and `matches.zarr` in `out`.
 
@@ -53,6 +70,10 @@ def run(
 
     A list of pipelines gives a run for each in `out/NAME`, from one pass over the photos, and returns
     their comparison, which is written to `out`. More pipelines can be added to such a folder later.
+
+    >>> result = dfr.run(photos / "manifest.csv", "first", limit=10)
+    >>> result.protocol, dfr.open("first").sizes["image"]
+    ('frontal-gallery', 10)
     """
     folder, choices = locations.absolute(out), Choices.of(options)
     execution = Execution.of(workers, scheduler)
