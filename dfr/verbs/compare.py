@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from dfr.keywords import PipelineLike
+from dfr.keywords import ModelLike, PipelineLike
 from dfr.matching.tiles import Signatures, score_pairs
 from dfr.matching.verdicts import Bounds, Verdict
 from dfr.pipeline.bounds import pipeline_bounds
@@ -36,7 +36,7 @@ def compare(
     second: PhotoInput,
     *,
     pipeline: PipelineLike | None = None,
-    model: str | None = None,
+    model: ModelLike | None = None,
     threshold: float | None = None,
     run: "StoreLike | None" = None,
 ) -> Comparison:
@@ -72,7 +72,7 @@ def compare(
 
 
 def _borrowed(
-    run: "StoreLike", pipeline: PipelineLike | None, model: str | None, chosen: Bounds | None
+    run: "StoreLike", pipeline: PipelineLike | None, model: ModelLike | None, chosen: Bounds | None
 ) -> tuple[Pipeline, Bounds]:
     # Two photos alone do without these, which are slow to import.
     from dfr.jobs.store_pipeline import pipeline_of

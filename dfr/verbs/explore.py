@@ -25,7 +25,7 @@ from dfr.evaluation.protocols import protocols_for, select_images
 from dfr.evaluation.request import Request, run_folder
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import Run, image_table
-from dfr.keywords import PipelineLike
+from dfr.keywords import ModelLike, PipelineLike
 from dfr.pipeline.loading import Pipeline
 from dfr.plot.album import Album
 from dfr.plot.matrix import matrix as draw_matrix
@@ -46,7 +46,9 @@ LARGE = 50_000
 _POSE_COLUMNS = ("status", "yaw", "pitch", "label_yaw", "label_pitch")
 
 
-def explore(run: StoreLike, *, pipeline: PipelineLike | None = None, model: str | None = None) -> "Explorer":
+def explore(
+    run: StoreLike, *, pipeline: PipelineLike | None = None, model: ModelLike | None = None
+) -> "Explorer":
     """Open a run or a store to look at its faces, pairs and errors, as the dashboard does.
 
     The store's own pipeline lifts faces. Give `pipeline` or `model` if it has moved, or runs your own code.
@@ -63,7 +65,7 @@ def explore(run: StoreLike, *, pipeline: PipelineLike | None = None, model: str 
 class Explorer(Album):
     """A run as it was when opened. Each part is read when first needed, and kept."""
 
-    def __init__(self, store: Store, pipeline: PipelineLike | None, model: str | None) -> None:
+    def __init__(self, store: Store, pipeline: PipelineLike | None, model: ModelLike | None) -> None:
         super().__init__(store, lambda: self._kept("pipeline", self._load_pipeline))
         self.folder = run_folder(store)
         self.name, self.large = PurePath(self.folder).name, store.size > LARGE

@@ -13,7 +13,7 @@ from dfr.datasets.photos import locate, shard_of
 from dfr.datasets.sources import Source, read_source
 from dfr.errors import DfrError, UsageError
 from dfr.jobs.pool import Execution, Pool
-from dfr.keywords import PipelineLike
+from dfr.keywords import ModelLike, PipelineLike
 from dfr.matching.collection import Collection
 from dfr.matching.scoring import Scoring
 from dfr.matching.tiles import Signatures, score_tile
@@ -74,7 +74,7 @@ def fit(
     out: locations.Location,
     *,
     pipeline: PipelineLike | None = None,
-    model: str | Path | None = None,
+    model: ModelLike | None = None,
     meshes: str | Path | None = None,
     threshold_only: bool = False,
     false_match_rate: float | None = None,

@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from dfr import locations
+from dfr.datasets import ijb
 from dfr.datasets.manifests import read_manifest
 from dfr.datasets.sources import typed_labels
 from dfr.datasets.where import select
@@ -67,7 +68,10 @@ def from_embeddings(
     else:
         vectors = importing.read_vectors(embeddings)
     known = None if poses is None else Store.of(poses)
-    table, root = _read_manifest(manifest, known)
+    templates = (
+        ijb.read_ijb(locations.absolute(manifest)) if isinstance(manifest, str | os.PathLike) else None
+    )
+    table, root = (templates.table, templates.root) if templates else _read_manifest(manifest, known)
     if vectors is not None and len(table) != len(vectors):
         raise DfrError(
             f"There are {len(vectors):,} vectors for {len(table):,} images. "
@@ -100,6 +104,8 @@ def from_embeddings(
     if known:
         register(known, "store", locations.absolute(out))
         known.check_unchanged()
+    elif templates:
+        copied |= {"layout": ijb.LAYOUT, "pairs": templates.pairs_among(rows)}
     return write_store(out, source=root, shared=shared, **method, **copied).dataset()
 
 

@@ -9,7 +9,7 @@ from dfr.errors import DfrError, UsageError
 from dfr.jobs.search import Answer, Gallery, best_places, score_store
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.strangers import store_bounds
-from dfr.keywords import PipelineLike
+from dfr.keywords import ModelLike, PipelineLike
 from dfr.matching.people import Fusion, check_fusion
 from dfr.matching.tiles import Signatures
 from dfr.matching.verdicts import GOOD_FRONTAL, Basis, Bounds, describe_rule
@@ -78,7 +78,7 @@ def search(
     where: str | None = None,
     limit: int | None = None,
     pipeline: PipelineLike | None = None,
-    model: str | None = None,
+    model: ModelLike | None = None,
 ) -> Search:
     """Find the images most like a photo's subject, or each of its faces, and name the person or "unknown".
 
