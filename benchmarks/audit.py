@@ -15,7 +15,7 @@ from PIL import Image
 
 import dfr
 from dfr.datasets.sources import read_source
-from dfr.jobs.match_plan import read_signatures
+from dfr.jobs.match.plan import read_signatures
 from dfr.jobs.search import Gallery, score_store
 from dfr.jobs.strangers import conditions_of, store_bounds
 from dfr.matching.verdicts import Conditions

@@ -26,7 +26,7 @@ from scipy.special import ndtri
 
 from dfr.datasets.synthetic import render_people
 from dfr.faces.decode import Photo
-from dfr.jobs.match_plan import read_signatures
+from dfr.jobs.match.plan import read_signatures
 from dfr.matching.blocks import BlockPair, spans, value_count
 from dfr.matching.scoring import Patches
 from dfr.matching.tiles import Signatures

@@ -19,7 +19,7 @@ from dask_jobqueue import SLURMCluster
 from distributed import Client
 
 from dfr.cli.main import main as run_command
-from dfr.jobs.cluster import WAIT_MINUTES
+from dfr.execution.cluster import WAIT_MINUTES
 
 LOOPBACK = "127.0.0.1"
 POLL_SECONDS = 10

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from dfr.evaluation.fusion import Rule
     from dfr.evaluation.options import AccuracyRule, Pose
-    from dfr.jobs.pool import Execution
+    from dfr.execution.choice import Execution
     from dfr.pipeline.loading import Pipeline
 
 # A shipped name, a file, a folder from `dfr.fit`, a mapping like a file's content, or a loaded pipeline.

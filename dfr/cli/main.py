@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     try:
         if "workers" in args:
-            from dfr.jobs.pool import Execution
+            from dfr.execution.choice import Execution
 
             args.workers, args.scheduler = (
                 Execution(args.workers, args.scheduler, processes=argv is None),
@@ -81,7 +81,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _own_the_process() -> None:
-    from dfr.jobs import few_collections  # noqa: F401
+    from dfr.execution import few_collections  # noqa: F401
 
     # OpenBLAS's idle threads otherwise spin for a tenth of a second, on the cores that start-up needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from dfr.jobs.match_plan import block_faces, read_signatures
+from dfr.jobs.match.plan import block_faces, read_signatures
 from dfr.matching.blocks import spans
 from dfr.matching.chance import pose_pair
 from dfr.matching.tiles import score_pairs

@@ -10,7 +10,7 @@ from dfr.curation.copies import EMBEDDING_LIKENESS, PATCH_LIKENESS
 from dfr.curation.findings import SAME_PERSON, VOTERS
 from dfr.curation.folder import stored_findings
 from dfr.erasure.request import Wanted
-from dfr.jobs.match_plan import block_faces, read_signatures, sample_scores
+from dfr.jobs.match.plan import block_faces, read_signatures, sample_scores
 from dfr.matching.blocks import spans
 from dfr.matching.chance import WRONG_NAME_RATE, Chance, deviations
 from dfr.matching.tiles import score_pairs, score_tile

@@ -17,8 +17,8 @@ from dfr.evaluation.protocols import evaluate_runs
 from dfr.evaluation.request import Request
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
+from dfr.execution.choice import Execution
 from dfr.geometry.camera import poses_as_300w_lp
-from dfr.jobs.pool import Execution
 from dfr.status import Status
 from dfr.store import matches
 from dfr.store.derived import register

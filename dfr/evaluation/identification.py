@@ -13,8 +13,8 @@ from dfr.evaluation.protocol_file import ProtocolFile, Split
 from dfr.evaluation.runs import Run
 from dfr.evaluation.templates import NOTE, Templates
 from dfr.evaluation.trials import MOST_PAIRS, Trials, comparison_table
-from dfr.jobs.match_plan import THREADS_SUFFICE
-from dfr.jobs.pool import Execution
+from dfr.execution.choice import Execution
+from dfr.jobs.match.plan import THREADS_SUFFICE
 from dfr.matching.blocks import BlockPair, spans, value_count
 from dfr.matching.people import best_by_person, enrol
 from dfr.matching.tiles import Signatures

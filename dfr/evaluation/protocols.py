@@ -23,7 +23,7 @@ from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import Run
 from dfr.evaluation.trials import Trials
 from dfr.evaluation.verification import all_pairs
-from dfr.jobs.pool import UNSPECIFIED, Execution
+from dfr.execution.choice import UNSPECIFIED, Execution
 from dfr.status import Status
 from dfr.store.identity import vanished_rows
 from dfr.store.provenance import datasets_among

@@ -13,9 +13,9 @@ from dfr.evaluation.images import Images
 from dfr.evaluation.metrics import fold_thresholds, insightface_candidates
 from dfr.evaluation.runs import Run
 from dfr.evaluation.trials import MOST_PAIRS, Trials, comparison_table
-from dfr.jobs.histograms import MOST_CELLS, Binning
-from dfr.jobs.matching import count_pairs
-from dfr.jobs.pool import Execution
+from dfr.execution.choice import Execution
+from dfr.jobs.match.histograms import MOST_CELLS, Binning
+from dfr.jobs.match.task import count_pairs
 from dfr.matching.blocks import BlockPair
 from dfr.matching.chance import pose_of
 from dfr.matching.reductions import Labels

@@ -1,1 +1,1 @@
-"""The Dask graphs and the cluster that they run on."""
+"""Work on many faces, cut into tasks. Each job that writes has a package."""

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfr.jobs.match_plan import block_faces, read_signatures
-from dfr.jobs.pool import Execution, cores
+from dfr.execution.choice import Execution
+from dfr.execution.pool import cores
+from dfr.jobs.match.plan import block_faces, read_signatures
 from dfr.jobs.strangers import conditions_of, people_of
 from dfr.matching import single_pass
 from dfr.matching.blocks import BlockPair, spans

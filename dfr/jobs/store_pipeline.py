@@ -3,7 +3,7 @@
 from typing import Any
 
 from dfr.errors import DfrError
-from dfr.jobs.match_plan import describe_method
+from dfr.jobs.match.plan import describe_method
 from dfr.pipeline.loading import Pipeline, load_again, load_pipeline
 from dfr.store.reading import Store
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from dfr.jobs.match_plan import CHUNK_FACES, read_signatures
+from dfr.jobs.match.plan import CHUNK_FACES, read_signatures
 from dfr.matching.blocks import BlockPair, Pairing, value_count
 from dfr.matching.chance import pose_of
 from dfr.matching.collection import Collection

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from dfr.errors import DfrError
+from dfr.execution.pool import Pool
 from dfr.geometry.lifting import Lifted
-from dfr.jobs.pool import Pool
 from dfr.matching.scoring import Patches
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.finder import Found

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dfr.jobs.pool import Pool
+from dfr.execution.pool import Pool
 from dfr.matching.tiles import Signatures
 from dfr.pipeline.calibration import fit_decision
 from dfr.pipeline.extractor import Extractor

@@ -10,9 +10,9 @@ from dfr.datasets.photos import read_photo
 from dfr.datasets.shards import list_shard
 from dfr.datasets.sources import Source, typed_labels
 from dfr.datasets.where import select
+from dfr.execution.pool import Pool
 from dfr.faces.crops import Region
 from dfr.faces.decode import Photo
-from dfr.jobs.pool import Pool
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.finder import Found
 from dfr.pipeline.loading import Pipeline

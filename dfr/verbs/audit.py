@@ -5,8 +5,8 @@ from typing import Any
 from dfr import locations
 from dfr.curation.audit import Audit
 from dfr.curation.folder import claim_folder, save_audit
-from dfr.jobs.match import match_stores
-from dfr.jobs.pool import Execution
+from dfr.execution.choice import Execution
+from dfr.jobs.match.job import match_stores
 from dfr.store.lock import writer_lock
 from dfr.store.matches import RUN_MATCHES, Result
 from dfr.store.reading import Store

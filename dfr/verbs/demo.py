@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Unpack
 from dfr import locations
 from dfr.datasets.synthetic import render_people
 from dfr.errors import UsageError
+from dfr.execution.choice import Execution
 from dfr.jobs.extract.plan import Choices
-from dfr.jobs.pool import Execution
 from dfr.keywords import ExtractionOptions, PipelineLike
 from dfr.store.output import claim_empty_folder, contents
 from dfr.verbs.run import run_in

@@ -16,7 +16,7 @@ from dfr.evaluation.protocols import evaluate_runs
 from dfr.evaluation.request import Request, check_protocol, run_folder
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import line_up
-from dfr.jobs.pool import Execution
+from dfr.execution.choice import Execution
 from dfr.keywords import EvaluateKeywords, EvaluationOptions
 from dfr.plot.paper import comparison_files
 from dfr.plot.report import render_report

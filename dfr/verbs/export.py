@@ -16,11 +16,11 @@ KINDS = {
     "table": "dfr.evaluation.exports:export_table",
     "scores": "dfr.evaluation.exports:export_scores",
     "manifest": "dfr.curation.manifest:export_manifest",
-    "crops": "dfr.jobs.export_faces:export_crops",
-    "textures": "dfr.jobs.export_faces:export_textures",
-    "mesh": "dfr.jobs.export_heads:export_mesh",
-    "frontal": "dfr.jobs.export_heads:export_frontal",
-    "mean-faces": "dfr.jobs.export_heads:export_mean_faces",
+    "crops": "dfr.jobs.export.faces:export_crops",
+    "textures": "dfr.jobs.export.faces:export_textures",
+    "mesh": "dfr.jobs.export.heads:export_mesh",
+    "frontal": "dfr.jobs.export.heads:export_frontal",
+    "mean-faces": "dfr.jobs.export.heads:export_mean_faces",
 }
 
 

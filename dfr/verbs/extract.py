@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Unpack
 
+from dfr.execution.choice import Execution
 from dfr.jobs.extract.job import Target, extract_stores
 from dfr.jobs.extract.plan import Choices
-from dfr.jobs.pool import Execution
 from dfr.keywords import ExtractionOptions, ModelLike, PipelineLike
 from dfr.locations import Location
 from dfr.store.reading import Store

@@ -12,7 +12,8 @@ from dfr import locations
 from dfr.datasets.photos import locate, shard_of
 from dfr.datasets.sources import Source, read_source
 from dfr.errors import DfrError, UsageError
-from dfr.jobs.pool import Execution, Pool
+from dfr.execution.choice import Execution
+from dfr.execution.pool import Pool
 from dfr.keywords import ModelLike, PipelineLike
 from dfr.matching.collection import Collection
 from dfr.matching.scoring import Scoring

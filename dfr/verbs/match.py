@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 from dfr import locations
 from dfr.errors import UsageError
-from dfr.jobs.histograms import Binning
-from dfr.jobs.match import match_stores
-from dfr.jobs.pool import Execution
+from dfr.execution.choice import Execution
+from dfr.jobs.match.histograms import Binning
+from dfr.jobs.match.job import match_stores
 from dfr.store.matches import Result
 from dfr.store.reading import Store, StoreLike
 from dfr.store.selection import Selection

@@ -9,11 +9,12 @@ import pandas as pd
 
 from dfr import locations
 from dfr.errors import DfrError, UsageError
+from dfr.execution.choice import Execution
+from dfr.execution.pool import task_size
 from dfr.geometry.camera import Camera, pose_of
 from dfr.geometry.profile_net import window_of
 from dfr.geometry.shape_model import Fit
-from dfr.jobs.match_plan import block_faces, read_signatures
-from dfr.jobs.pool import Execution, task_size
+from dfr.jobs.match.plan import block_faces, read_signatures
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
 from dfr.keywords import PipelineLike

@@ -8,10 +8,10 @@ import dfr
 from dfr import locations
 from dfr.datasets.where import mentions
 from dfr.errors import DfrError, UsageError
+from dfr.execution.choice import Execution
 from dfr.jobs.extract.job import Target, extract_stores
 from dfr.jobs.extract.plan import Choices
-from dfr.jobs.match import match_stores
-from dfr.jobs.pool import Execution
+from dfr.jobs.match.job import match_stores
 from dfr.keywords import ExtractionOptions, ModelLike, PipelineLike, RunKeywords
 from dfr.locations import Location
 from dfr.pipeline.loading import Pipeline, read_pipeline

@@ -6,8 +6,8 @@ import xarray as xr
 from dask.base import tokenize
 from dask.delayed import delayed
 
-from dfr.jobs.match import DENSE_BLOCK
-from dfr.jobs.match_plan import Plan
+from dfr.jobs.match.job import DENSE_BLOCK
+from dfr.jobs.match.plan import Plan
 from dfr.store.dataset import names_along
 from dfr.store.reading import Store, StoreLike
 

@@ -28,7 +28,7 @@ FIRST_JOB_STALLS = """
 import os, time
 
 if os.environ.get("SLURM_JOB_ID") == "1":
-    from dfr.jobs import worker
+    from dfr.execution import worker
 
     worker.call = lambda *_: (open("stalled", "w").close(), time.sleep(300))
 """

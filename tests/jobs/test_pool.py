@@ -16,11 +16,11 @@ from support import background, free_ports, run_dfr
 
 import dfr
 from dfr.errors import DfrError, UsageError
-from dfr.jobs import cluster as cluster_module
-from dfr.jobs.cluster import connect
+from dfr.execution import cluster as cluster_module
+from dfr.execution.choice import Execution
+from dfr.execution.cluster import connect
 from dfr.jobs.extract.commit import Committer
 from dfr.jobs.extract.files import Item
-from dfr.jobs.pool import Execution
 
 # Kills whichever process is given a photo that ends in these bytes, as a decoder's fault would.
 CRASHING_DECODER = """
@@ -35,9 +35,9 @@ def crash_on_poison(self, data, decode=decode.Photo.__init__):
 
 decode.Photo.__init__ = crash_on_poison
 
-from dfr.jobs import pool
+from dfr.execution import choice
 
-pool._SECONDS_PER_PROCESS = 0.001
+choice._SECONDS_PER_PROCESS = 0.001
 """
 
 

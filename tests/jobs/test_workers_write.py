@@ -85,7 +85,7 @@ def test_a_stopped_worker_that_wakes_after_forget_changes_nothing(client, render
 
     with monkeypatch.context() as patch:
         patch.setattr(task, "_staged", sleep_before_writing)
-        patch.setattr("dfr.jobs.cluster._Cluster._check_stall", die_once_it_sleeps)
+        patch.setattr("dfr.execution.cluster._Cluster._check_stall", die_once_it_sleeps)
         patch.setattr(staging, "discard_staging", lambda _: None)  # as after kill -9
         with pytest.raises(DfrError, match="killed"):
             dfr.extract(rendered, store)

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dfr
 from dfr.cli.main import main
 from dfr.errors import DfrError
-from dfr.jobs import match_plan
-from dfr.jobs.histograms import Binning
-from dfr.jobs.matching import count_pairs
-from dfr.jobs.pool import Execution
+from dfr.execution.choice import Execution
+from dfr.jobs.match import plan as match_plan
+from dfr.jobs.match.histograms import Binning
+from dfr.jobs.match.task import count_pairs
 from dfr.matching import reductions
 from dfr.matching.tiles import score_tile
 from dfr.store.lock import writer_lock

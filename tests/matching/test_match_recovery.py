@@ -11,8 +11,9 @@ from numpy.testing import assert_array_equal
 
 import dfr
 from dfr.errors import DfrError
-from dfr.jobs import match, match_plan
-from dfr.jobs.match_plan import Plan
+from dfr.jobs.match import job as match
+from dfr.jobs.match import plan as match_plan
+from dfr.jobs.match.plan import Plan
 from dfr.store.lock import writer_lock
 from dfr.store.matches import ResultWriter, erase_rows
 from dfr.store.writing import Writer
@@ -21,7 +22,7 @@ TASKS = 10  # four blocks, each pair of them once
 KINDS = pytest.mark.parametrize("dense", [False, True], ids=["top-k", "dense"])
 DIE_AT_A_CHECKPOINT = """
 import os, sys, dfr
-from dfr.jobs import match, match_plan
+from dfr.jobs.match import job as match, plan as match_plan
 from dfr.store.matches import ResultWriter
 match_plan.BLOCK_FACES, match.CHECKPOINT_SECONDS, match.CHECKPOINT_SHARE = 8, 0, 1e9
 save = ResultWriter.save_checkpoint

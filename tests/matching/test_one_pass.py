@@ -9,9 +9,10 @@ import dfr
 from dfr.cli.main import main
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation import verification
-from dfr.jobs import match, match_plan
-from dfr.jobs.histograms import Histograms
-from dfr.jobs.match_plan import Plan
+from dfr.jobs.match import job as match
+from dfr.jobs.match import plan as match_plan
+from dfr.jobs.match.histograms import Histograms
+from dfr.jobs.match.plan import Plan
 from dfr.matching import blocks
 from dfr.matching.tiles import score_tile
 

@@ -7,7 +7,7 @@ from PIL import Image, ImageFilter
 from support import dataset
 
 import dfr
-from dfr.jobs.match_plan import read_signatures
+from dfr.jobs.match.plan import read_signatures
 from dfr.jobs.strangers import conditions_of
 from dfr.matching.tiles import score_tile
 from dfr.matching.verdicts import Conditions, kind_of_pair

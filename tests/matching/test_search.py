@@ -8,7 +8,7 @@ from PIL import Image
 
 import dfr
 from dfr.errors import DfrError
-from dfr.jobs import match_plan
+from dfr.jobs.match import plan as match_plan
 from dfr.jobs.search import Gallery, score_store
 from dfr.matching.chance import WRONG_NAME_RATE, naming_threshold
 from dfr.matching.people import score_people

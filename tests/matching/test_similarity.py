@@ -8,7 +8,7 @@ import xarray as xr
 from evaluation_support import SCORING, make_store, people_table
 
 import dfr
-from dfr.jobs.match_plan import Plan
+from dfr.jobs.match.plan import Plan
 
 
 @pytest.fixture(autouse=True)

@@ -16,6 +16,8 @@ from dfr import locations
 from dfr.datasets import hints, photos
 from dfr.datasets.sources import PACK, Source, read_source
 from dfr.errors import DfrError, UsageError
+from dfr.execution.choice import Execution
+from dfr.execution.pool import Pool
 from dfr.jobs.extract import shards
 from dfr.jobs.extract.alignment_check import warn_if_aligned
 from dfr.jobs.extract.commit import Committer
@@ -27,7 +29,6 @@ from dfr.jobs.extract.shards import Shard
 from dfr.jobs.extract.sources import place_sources
 from dfr.jobs.extract.task import Output
 from dfr.jobs.extract.vanished import settle_vanished
-from dfr.jobs.pool import Execution, Pool
 from dfr.pipeline.loading import Pipeline, load_again, load_pipeline
 from dfr.progress import progress
 from dfr.status import Status

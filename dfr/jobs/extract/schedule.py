@@ -13,11 +13,11 @@ import numpy as np
 from tqdm import tqdm
 
 from dfr.datasets import hints, photos
+from dfr.execution.pool import Pool
 from dfr.jobs.extract.commit import Committer
 from dfr.jobs.extract.files import Item, items_of, load
 from dfr.jobs.extract.plan import Plan
 from dfr.jobs.extract.task import Output, Task, Worker, batch_of
-from dfr.jobs.pool import Pool
 from dfr.status import Status
 from dfr.store.forgotten import Forgotten
 from dfr.store.reading import Store

@@ -11,9 +11,9 @@ from dfr.datasets import hints, photos
 from dfr.datasets.shards import REST, Sample, list_shard, part_of, parts_of
 from dfr.datasets.sources import Source, typed_labels
 from dfr.datasets.where import select
+from dfr.execution.pool import Pool
 from dfr.jobs.extract.plan import Choices, Plan, enter_pairs, enter_rows, find_rows, in_shards, is_retried
 from dfr.jobs.extract.task import batch_of, failure
-from dfr.jobs.pool import Pool
 from dfr.progress import progress
 from dfr.status import ImageError, Status
 from dfr.store.writing import Writer

@@ -1,89 +1,25 @@
-"""Where a job's tasks run: on threads, on processes or on a Dask cluster."""
+"""Running a job's tasks a few at a time, and the two pools that need no Dask: threads and processes."""
 
 import queue
-import sys
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from math import ceil
 from typing import Any, TypeVar
 
-from dfr.errors import DfrError, UsageError
-from dfr.jobs import worker
+from dfr.errors import DfrError
+from dfr.execution import worker
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Submit = Callable[[Any], Any]
 
-# Less work than this on one core is done before a local cluster would have paid for its start.
-SMALL_JOB_SECONDS = 4.0
-_SECONDS_PER_PROCESS = 0.05  # of a small job
 _TASKS_PER_THREAD = 4
 _LARGEST_TASK = 100  # items; even large photos then keep Ctrl-C waiting only for seconds
-
-
-@dataclass(frozen=True)
-class Execution:
-    """What the user asked for. Only the command line may start `processes`.
-
-    In a script that lacks a `__main__` guard, each new process would run the script again.
-    """
-
-    workers: int | None = None
-    scheduler: str | None = None
-    processes: bool = False
-
-    def __post_init__(self) -> None:
-        if self.workers is not None and self.scheduler:
-            raise UsageError("Give a number of workers or a scheduler, not both.")
-        if self.workers is not None and self.workers < 1:
-            raise UsageError(f"The number of workers must be at least 1, not {self.workers}.")
-
-    @classmethod
-    def of(cls, workers: "int | Execution | None", scheduler: str | None) -> "Execution":
-        """From a verb's arguments. The command line passes its own execution as `workers`."""
-        return workers if isinstance(workers, Execution) else cls(workers, scheduler)
-
-    @property
-    def has_cluster(self) -> bool:
-        return bool(self.scheduler or (not self.workers and _callers_client()))
-
-    def preload(self, *modules: str) -> None:
-        """Begin to import `modules` for local worker processes, if this job could have any."""
-        if self.processes and not self.scheduler:
-            worker.process_context(*modules)
-
-    @contextmanager
-    def pool(
-        self, *, seconds: float = float("inf"), needs: Sequence[str] = (), isolate: bool = False
-    ) -> Iterator["Pool"]:
-        """Choose where to run a job of about `seconds` on one core, whose workers must see `needs`.
-
-        In order: the scheduler; the caller's Dask client, unless `workers` is given; a local cluster for
-        a long job of the command line; threads. With `isolate`, the command line never uses threads,
-        since a task may crash its process.
-        """
-        small = seconds < SMALL_JOB_SECONDS and not (isolate and (self.workers or 1) > 1)
-        if self.has_cluster or (self.processes and not small):
-            from dfr.jobs import cluster
-
-            client = None if self.workers else _callers_client()
-            with cluster.connect(self.scheduler, client, self.workers or cores(), needs) as pool:
-                yield pool
-        elif self.processes and isolate:
-            useful = ceil(seconds / _SECONDS_PER_PROCESS)
-            yield _Processes(self.workers or (min(cores(), useful) if useful > 1 else 1))
-        else:
-            yield _Threads(self.workers or cores())
-
-
-UNSPECIFIED = Execution()
 
 
 class Pool(ABC):
@@ -152,7 +88,7 @@ class Pool(ABC):
     def _submitter(self, function: Callable, setup: Callable) -> AbstractContextManager[Submit]: ...
 
 
-class _Threads(Pool):
+class Threads(Pool):
     def __init__(self, size: int) -> None:
         self.size = size
 
@@ -169,7 +105,7 @@ class _Threads(Pool):
             yield lambda task: threads.submit(call, task)
 
 
-class _Processes(Pool):
+class Processes(Pool):
     """No scheduler: quick to start, and a crash still spares the driver."""
 
     _crashes = (BrokenProcessPool,)
@@ -209,12 +145,3 @@ def cores() -> int:
     from dask.system import CPU_COUNT
 
     return CPU_COUNT
-
-
-def _callers_client() -> Any:
-    if "distributed" not in sys.modules:
-        return None
-    try:
-        return sys.modules["distributed"].default_client()
-    except ValueError:
-        return None

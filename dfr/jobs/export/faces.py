@@ -14,11 +14,12 @@ from dfr import locations
 from dfr.datasets.manifests import tidy_paths
 from dfr.datasets.spreadsheets import csv_bytes
 from dfr.errors import DfrError, UsageError
+from dfr.execution.choice import Execution
+from dfr.execution.pool import task_size
 from dfr.features.embedding import CROP_SIZE, five_point_map
 from dfr.geometry.camera import Camera
 from dfr.geometry.filling import Fill
 from dfr.geometry.profile_net import window_of
-from dfr.jobs.pool import Execution, task_size
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
 from dfr.pipeline.extractor import Extractor

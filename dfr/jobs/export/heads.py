@@ -12,10 +12,11 @@ from PIL import Image
 from dfr import locations
 from dfr.datasets.spreadsheets import csv_bytes
 from dfr.errors import DfrError
+from dfr.execution.choice import Execution
+from dfr.execution.pool import task_size
 from dfr.geometry.filling import Fill, filled
 from dfr.geometry.rendering import normals
-from dfr.jobs.export_faces import MANIFEST, Kind, check_room, checked_size, export_faces, png
-from dfr.jobs.pool import Execution, task_size
+from dfr.jobs.export.faces import MANIFEST, Kind, check_room, checked_size, export_faces, png
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
 from dfr.pipeline.extractor import Extractor

@@ -3,7 +3,7 @@
 import gc
 import warnings
 
-import dfr.jobs.cluster  # noqa: F401
+import dfr.execution.cluster  # noqa: F401
 from dfr.compiled import start_numba
 
 # A file that Pillow warns about gets a status instead.

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from dfr.errors import UsageError
-from dfr.jobs.match_plan import sample_scores
+from dfr.jobs.match.plan import sample_scores
 from dfr.matching.reductions import Bins, Labels
 from dfr.store.reading import Store
 

@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from dfr.errors import DfrError
-from dfr.jobs.pool import Execution, Pool
+from dfr.execution.choice import Execution
+from dfr.execution.pool import Pool
 from dfr.matching.blocks import BlockPair, Pairing, spans, value_count
 from dfr.matching.scoring import Scoring
 from dfr.matching.tiles import Signatures, score_pairs, score_tile

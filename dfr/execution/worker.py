@@ -78,6 +78,8 @@ def process_context(*modules: str) -> Any:
     if start_method() == "forkserver":
         from multiprocessing import forkserver
 
-        multiprocessing.set_forkserver_preload(["dfr.jobs.few_collections", *modules, "dfr.jobs.preload"])
+        multiprocessing.set_forkserver_preload(
+            ["dfr.execution.few_collections", *modules, "dfr.execution.preload"]
+        )
         forkserver.ensure_running()
     return multiprocessing.get_context(start_method())

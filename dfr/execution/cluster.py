@@ -18,8 +18,8 @@ from distributed.comm import CommClosedError
 
 from dfr import __version__
 from dfr.errors import DfrError, UsageError
-from dfr.jobs import worker
-from dfr.jobs.pool import Pool, Submit
+from dfr.execution import worker
+from dfr.execution.pool import Pool, Submit
 
 log = logging.getLogger("dfr")
 _LOOPBACK = "127.0.0.1"

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dfr.jobs.histograms import Binning, Histograms, filled
-from dfr.jobs.match_plan import Plan, Task
-from dfr.jobs.pool import Execution
+from dfr.execution.choice import Execution
+from dfr.jobs.match.histograms import Binning, Histograms, filled
+from dfr.jobs.match.plan import Plan, Task
 from dfr.matching.blocks import Pairing
 from dfr.matching.reductions import Neighbours, Tally, count_scores, top_k
 from dfr.progress import progress
@@ -22,7 +22,7 @@ def count_pairs(store: Store, binning: Binning, execution: Execution) -> Histogr
     histograms = Histograms(binning)
     if not any(map(histograms.restore, histograms_beside(store))):
         plan = Plan.of(store, store, binning.rows, binning.rows)
-        for _, counts in sweep(plan, plan.tasks(), _count_block, execution, context=(plan, binning)):
+        for _, counts in map_blocks(plan, plan.tasks(), _count_block, execution, context=(plan, binning)):
             histograms.add(*counts)
     return histograms
 
@@ -42,7 +42,7 @@ def gather_neighbours(
         return found.row.shape[1], (found.of(down).floor, theirs.floor)
 
     context = plan, histograms and histograms.binning
-    results = sweep(plan, tasks, _best_of_block, execution, context=context, request=request)
+    results = map_blocks(plan, tasks, _best_of_block, execution, context=context, request=request)
     for task, (sides, counts) in results:
         for span, neighbours in zip(plan.spans(task), sides, strict=True):
             if len(neighbours.row):
@@ -52,7 +52,7 @@ def gather_neighbours(
         yield task
 
 
-def sweep(
+def map_blocks(
     plan: Plan,
     tasks: Iterable[Task],
     function: Callable[..., Result],

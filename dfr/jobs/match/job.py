@@ -12,10 +12,10 @@ import psutil
 
 from dfr import locations
 from dfr.errors import DfrError, UsageError
-from dfr.jobs.histograms import Binning, Histograms
-from dfr.jobs.match_plan import Plan, Task
-from dfr.jobs.matching import gather_neighbours, sweep
-from dfr.jobs.pool import Execution
+from dfr.execution.choice import Execution
+from dfr.jobs.match.histograms import Binning, Histograms
+from dfr.jobs.match.plan import Plan, Task
+from dfr.jobs.match.task import gather_neighbours, map_blocks
 from dfr.matching.blocks import Pairing
 from dfr.matching.reductions import Neighbours
 from dfr.status import Status
@@ -167,7 +167,7 @@ def _match_dense(plan: Plan, writer: ResultWriter, was_finished: bool, execution
             (task for task in plan.tasks() if not done[task]),
             (plan, writer.documents["score"], staging),
         )
-        for task, files in sweep(plan, tasks, _write_tile, execution, context=context):
+        for task, files in map_blocks(plan, tasks, _write_tile, execution, context=context):
             writer.commit_chunks(staging, files)
             yield task
 

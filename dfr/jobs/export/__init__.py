@@ -1,0 +1,1 @@
+"""A store to a folder of files, one or more for each face."""
