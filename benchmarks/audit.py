@@ -1,6 +1,6 @@
-"""Plant faults among CFP's frontal images, and count how many `dfr audit` finds.
+"""Plant faults among a labelled dataset's photos, and count how many `dfr audit` finds.
 
-    python benchmarks/audit.py ../shared/data/cfp [--pipeline sface --model FILE]
+    python benchmarks/audit.py LFW [--pipeline sface --model FILE]
 
 It also counts how often `dfr search` would give a stranger a name, and an enrolled person the right one.
 """
@@ -11,10 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from planting import SPLIT_PEOPLE, plant
 
 import dfr
-from dfr.datasets.sources import read_source
+from dfr.curation.decisions import read_decisions
 from dfr.jobs.match.plan import read_signatures
 from dfr.jobs.search import Gallery, score_store
 from dfr.jobs.strangers import conditions_of, store_bounds
@@ -22,45 +22,30 @@ from dfr.matching.verdicts import Conditions
 from dfr.status import Status
 from dfr.store.reading import Store
 
-SWAPS, COPIES, SPLIT_PEOPLE = 50, 200, 5
-CHANGES = [(0.5, 90), (0.75, 75), (1.5, 90), (1.0, 30), (1.0, 60)]  # scale, and JPEG quality
-
-
-def plant(cfp: str, folder: Path, seed: int) -> pd.DataFrame:
-    """`truth` is who an image shows, and `original` the row that a copy was made from."""
-    rng, source = np.random.default_rng(seed), read_source(cfp)
-    table = source.table[source.table["view"] == "frontal"].reset_index()[["path", "subject"]]
-    table = table.assign(
-        path=f"{source.root}/" + table["path"], truth=table["subject"], original=-1, fault=""
-    )
-    people = rng.permutation(table["subject"].unique().tolist())
-    split = table["subject"].isin(people[:SPLIT_PEOPLE])
-    table.loc[split & (table.index % 2 == 0), "subject"] += " again"
-    chosen = rng.permutation(table.index[~split])
-    for row in chosen[:SWAPS]:
-        others = [name for name in people[SPLIT_PEOPLE:] if name != table["truth"][row]]
-        table.loc[row, ["subject", "fault"]] = str(rng.choice(others)), "swap"
-    copies = table.loc[chosen[SWAPS : SWAPS + COPIES]].assign(original=lambda own: own.index, fault="copy")
-    for number, row in enumerate(copies.index):
-        scale, quality = CHANGES[number % len(CHANGES)]
-        image = Image.open(table["path"][row]).convert("RGB")
-        copies.loc[row, "path"] = path = str(folder / f"copy{number}.jpg")
-        image.resize([round(side * scale) for side in image.size]).save(path, quality=quality)
-    return pd.concat([table, copies], ignore_index=True)
-
 
 def report_audit(store: Store, table: pd.DataFrame, out: Path) -> None:
     found = dfr.audit(store, out=out)
-    swapped = found.label_errors.assign(planted=lambda own: table["fault"][own["image"]].to_numpy() == "swap")
-    right = swapped["suggestion"].to_numpy() == table["truth"][swapped["image"]].to_numpy()
-    print(f"Swapped labels in the first 100 entries: {swapped['planted'][:100].sum()} of {SWAPS}")
-    clear = swapped["clear"]
-    print(f"  {len(swapped)} entries; {clear.sum()} clear, of which {(right & clear).sum()} right")
-    group = found.duplicates.set_index("image")["group"].reindex(table.index)
-    copies = table[table["fault"] == "copy"]
-    together = group[copies.index].to_numpy() == group[copies["original"]].to_numpy()
-    others = (~found.duplicates["keep"]).sum() - together.sum()
-    print(f"Copies found: {together.sum()} of {COPIES}; {others} other drops")
+    lines = read_decisions(out / "decisions.csv", store).reindex(table.index).fillna("")
+    dropped, relabelled = lines["decision"] == "drop", lines["decision"] == "relabel"
+
+    def show(title: str, hits: pd.Series) -> None:
+        missed = table["kind"][hits.index[~hits]].replace("", None).value_counts().to_dict()
+        print(f"{title}: {hits.sum()} of {len(hits)}", f"(missed: {missed})" * bool(missed))
+
+    fault, group = table["fault"], found.duplicates.set_index("image")["group"].reindex(table.index)
+    originals = table["original"][fault == "copy"]
+    together = group[originals.index] == group[originals].to_numpy()
+    show("Copies found", together)
+    keep = found.duplicates.set_index("image")["keep"].reindex(table.index, fill_value=False)
+    show("The original kept", pd.Series(keep[originals].to_numpy(), originals.index)[together])
+    show("Strangers dropped", dropped[fault == "stranger"])
+    show("Unusable faces dropped", dropped[fault == "unusable"])
+    print("Strangers and unusable faces relabelled:", relabelled[fault.isin(["stranger", "unusable"])].sum())
+    renamed = lines["new_subject"].str.removesuffix(" again")
+    show("Swapped labels mended", (relabelled & (renamed == table["truth"]))[fault == "swap"])
+    good = (fault == "") & ~table.index.isin(originals)
+    print(f"Of {good.sum()} good photos, dropped:", lines["reason"][good & dropped].value_counts().to_dict())
+    print("  and given a wrong name:", (good & relabelled & (renamed != table["truth"])).sum())
     pairs = found.same_people[["subject", "suggestion"]].map(lambda name: name.removesuffix(" again"))
     same = (pairs["subject"] == pairs["suggestion"]).sum()
     print(f"People under two names: {same} of {SPLIT_PEOPLE}; {len(pairs) - same} other pairs")
@@ -87,7 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("cfp")
+    parser.add_argument("dataset")
     parser.add_argument("--pipeline", default="default")
     parser.add_argument("--model")
     parser.add_argument("--seed", type=int, default=0)
@@ -96,7 +81,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = (args.keep or Path(scratch)).resolve()
         folder.mkdir(exist_ok=True)
-        table = plant(args.cfp, folder, args.seed)
+        table = plant(args.dataset, folder, args.seed)
         table[["path", "subject"]].to_csv(folder / "manifest.csv", index=False)
         dfr.extract(folder / "manifest.csv", out=folder / "store", pipeline=args.pipeline, model=args.model)
         report_audit(Store(folder / "store"), table, folder / "audit")

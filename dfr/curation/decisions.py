@@ -24,29 +24,30 @@ def propose(audit: Audit, table: pd.DataFrame) -> pd.DataFrame:
     """One line for each image with a finding. A finding that is not clear is proposed as `keep`."""
     duplicates = audit.duplicates
     originals = duplicates[duplicates["keep"]].set_index("group")["path"]
-    copies = duplicates[~duplicates["keep"]].assign(
-        decision="drop",
-        new_subject="",
-        reason="duplicate",
-        other_path=lambda own: originals[own["group"]].to_numpy(),
-    )
+    copies = duplicates[~duplicates["keep"]].assign(other_path=lambda own: originals[own["group"]].to_numpy())
     aliases = table[["path", "subject", "image"]].merge(
         audit.same_people.drop(columns=["path", "image"]), on="subject"
     )
 
-    def relabelling(found: pd.DataFrame, reason: str) -> pd.DataFrame:
+    def lines(found: pd.DataFrame, decision: str, reason: str | pd.Series) -> pd.DataFrame:
+        found = found.assign(reason=reason, new_subject=found.get("suggestion", ""))
         return found.assign(
-            decision=np.where(found["clear"], "relabel", "keep"),
-            new_subject=found["suggestion"],
-            reason=np.where(found["clear"], reason, f"possibly {reason}"),
-        )
+            decision=np.where(found["clear"], decision, "keep"),
+            reason=found["reason"].where(found["clear"], "possibly " + found["reason"].astype(str)),
+        ).reindex(columns=COLUMNS, fill_value="")
 
-    proposals = [
-        copies,
-        relabelling(audit.label_errors, "another person"),
-        relabelling(aliases, "one person under two names"),
-    ]
-    return pd.concat([lines[COLUMNS] for lines in proposals]).drop_duplicates("image", ignore_index=True)
+    proposals = pd.concat(
+        [
+            lines(copies, "drop", "duplicate"),
+            lines(audit.unusable, "drop", "unusable: " + audit.unusable["cause"].astype(str)),
+            lines(audit.label_errors, "relabel", "another person"),
+            lines(audit.strangers, "drop", "a stranger"),
+            lines(aliases, "relabel", "one person under two names"),
+        ]
+    )
+    # Of an image's findings, a clear one counts.
+    proposals = proposals.sort_values("decision", key=lambda own: own == "keep", kind="stable")
+    return proposals.drop_duplicates("image", ignore_index=True)
 
 
 def read_decisions(location: locations.Location, store: Store) -> pd.DataFrame:

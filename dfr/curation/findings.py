@@ -14,6 +14,7 @@ from dfr.matching.chance import WRONG_NAME_RATE, deviations
 
 VOTERS = 3  # a person's support is the mean of this many of their best scores
 CLEAR_MARGIN = 3.0  # from here on, relabelling is proposed
+_FITS = 0.7  # the support that a suggested name needs, as a share of that among its own images
 SAME_PERSON = 0.8  # the support across two names, as a share of that within them
 
 
@@ -21,6 +22,7 @@ class Support(NamedTuple):
     """Per image, how like it are its own person and the likest other person, the rival."""
 
     own: np.ndarray  # NaN without another image of the person
+    own_image: np.ndarray  # the likest of them; -1 if none is a neighbour
     rival: np.ndarray  # -1 for none
     rival_support: np.ndarray
     guarded_support: np.ndarray  # as if the rival had VOTERS images, since one may be alike by chance
@@ -51,6 +53,7 @@ def weigh_support(
         found.append(
             Support(
                 own=np.where(subject[rows] >= 0, own, np.nan),
+                own_image=np.where(mine.any(axis=1), others[at[0], mine.argmax(axis=1)], -1),
                 rival=np.where(mine[at], -1, person[at]),
                 rival_support=floor[:, 0] + excess[at] / np.minimum(photos[others[at]], VOTERS),
                 guarded_support=floor[:, 0] + excess[at] / VOTERS,
@@ -95,11 +98,16 @@ def find_same_people(support: Support, subject: np.ndarray) -> pd.DataFrame:
 
 
 def find_label_errors(support: Support, subject: np.ndarray, same_people: pd.DataFrame) -> pd.DataFrame:
-    """Images that are more like another person than their own, the clearest first."""
+    """Images that fit another person as that person's own do, and better than their own. Clearest first."""
     alias = np.arange(subject.max(initial=0) + 1)
     alias[same_people["subject"]] = same_people["suggestion"]
     evidence = support.guarded_support - support.own
-    images = np.flatnonzero((evidence > 0) & (support.rival >= 0) & (alias[support.rival] != alias[subject]))
+    usual = pd.Series(support.own).groupby(subject).median().reindex(support.rival).to_numpy()
+    # Some person is always the nearest, so a name must beat what the best of them all gets by chance.
+    fits = support.rival_support >= np.fmax(_FITS * usual, deviations(WRONG_NAME_RATE / len(alias)))
+    images = np.flatnonzero(
+        (evidence > 0) & fits & (support.rival >= 0) & (alias[support.rival] != alias[subject])
+    )
     errors = pd.DataFrame(
         {
             "image": images,

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from dfr import locations
-from dfr.curation.audit import Audit, audit_store
+from dfr.curation.audit import LISTS, Audit, audit_store
 from dfr.curation.decisions import propose, without_erased
 from dfr.datasets.spreadsheets import csv_bytes, restored
 from dfr.errors import DfrError
+from dfr.execution.choice import UNSPECIFIED, Execution
 from dfr.status import Status
 from dfr.store.derived import register
 from dfr.store.lock import writer_lock
@@ -27,8 +28,7 @@ from dfr.store.staleness import is_current, is_true_of
 RUN_AUDIT = "audit"
 RECORD = "audit.json"
 DECISIONS, NEW_PROPOSALS = "decisions.csv", "decisions.new.csv"
-LISTS = ("duplicates", "label_errors", "same_people", "people")
-_NAMING = ("path", "other_path", "subject", "suggestion", "new_subject")
+_TEXT = ("path", "other_path", "subject", "suggestion", "new_subject", "change", "cause")
 
 
 def claim_folder(url: str, store: Store, *, shared: bool) -> None:
@@ -38,9 +38,9 @@ def claim_folder(url: str, store: Store, *, shared: bool) -> None:
         _write_record(url, state="", proposed="")
 
 
-def save_audit(url: str, store: Store, matches: Result) -> Audit:
+def save_audit(url: str, store: Store, matches: Result, execution: Execution = UNSPECIFIED) -> Audit:
     """Write the findings and the proposals. Decisions that the curator has edited are never replaced."""
-    audit, table = audit_store(store, matches)
+    audit, table = audit_store(store, matches, execution)
     for name in LISTS:
         _write(url, f"{name}.csv", csv_bytes(getattr(audit, name)))
     proposals = csv_bytes(propose(audit, table))
@@ -52,12 +52,17 @@ def save_audit(url: str, store: Store, matches: Result) -> Audit:
     else:
         _write(url, DECISIONS, proposals)
         locations.remove(locations.join(url, NEW_PROPOSALS))
-    _write_record(url, state=store.state, proposed=hashlib.sha256(proposals).hexdigest())
+    _write_record(url, state=store.state, proposed=hashlib.sha256(proposals).hexdigest(), notes=audit.notes)
     return audit
 
 
 def open_audit(location: locations.Location) -> Audit:
-    """Read the findings in an audit's folder, or in the folder `audit` of a run. Stale ones raise."""
+    """Read the findings in an audit's folder, or in the folder `audit` of a run. Stale ones raise.
+
+    >>> _ = dfr.audit(run, out="audit")
+    >>> len(dfr.open_audit("audit").people)
+    6
+    """
     url = locations.absolute(location)
     if _record(url) is None and _record(locations.join(url, RUN_AUDIT)):
         url = locations.join(url, RUN_AUDIT)
@@ -70,7 +75,7 @@ def open_audit(location: locations.Location) -> Audit:
     )
     if store and not (of_result and is_true_of(result, "probe", Store.of(store))):
         raise DfrError(f"{url} is stale: {store} has changed since. Run `dfr audit` again.")
-    return Audit(**{name: _read_list(url, name) for name in LISTS})
+    return Audit(**stored_findings(url), notes=tuple((_record(url) or {}).get("notes", ())))
 
 
 def is_audit(url: str) -> bool:
@@ -137,10 +142,12 @@ def _is_edited(url: str) -> bool:
 
 def _read_list(url: str, name: str) -> pd.DataFrame:
     data = io.BytesIO(locations.read_bytes(locations.join(url, f"{name}.csv")))
-    table = pd.read_csv(data, dtype=dict.fromkeys(_NAMING, str), keep_default_na=False, na_values=[""])
+    table = pd.read_csv(data, dtype=dict.fromkeys(_TEXT, str), keep_default_na=False, na_values=[""])
     table = table.assign(
-        **{column: restored(table[column].fillna("")) for column in _NAMING if column in table}
+        **{column: restored(table[column].fillna("")) for column in _TEXT if column in table}
     )
+    if name == "duplicates":  # 0.3.0 did not compare pixels
+        table = table.assign(clear=table.get("clear", True), change=table.get("change", ""))
     return table.astype({flag: bool for flag in ("keep", "clear") if flag in table})
 
 
@@ -152,7 +159,7 @@ def _record(url: str) -> dict[str, Any] | None:
     return record if isinstance(record, dict) and record.get("dfr_kind") == "audit" else None
 
 
-def _write_record(url: str, **fields: str) -> None:
+def _write_record(url: str, **fields: object) -> None:
     _write(url, RECORD, json.dumps({"dfr_kind": "audit", "format_version": 1, **fields}).encode())
 
 

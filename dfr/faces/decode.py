@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from io import BytesIO
 
@@ -85,6 +85,19 @@ class Photo:
                     image = image.transpose(_TURNS[self._orientation])
                 self._decoded = factor, np.asarray(image)
         return self._decoded[1]
+
+    @property
+    def is_lossless(self) -> bool:
+        return self._format in ("PNG", "TIFF", "BMP", "PPM")
+
+    @cached_property
+    def jpeg_steps(self) -> np.ndarray | None:
+        """The 8 × 8 quantisation steps of a JPEG's brightness, for the upright photo. None for other files."""
+        tables = getattr(self._open(), "quantization", None) if self._format == "JPEG" else None
+        if not tables:
+            return None
+        steps = np.reshape(tables[min(tables)], (8, 8)).clip(1)
+        return steps.T if self._orientation > 4 else steps
 
     def _open(self) -> Image.Image:
         if self._format == "HEIF":

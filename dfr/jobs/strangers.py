@@ -25,13 +25,16 @@ def store_bounds(store: Store, rows: np.ndarray | None = None, pipeline: Pipelin
     return sample_of(store, rows, pipeline).bounds(store.scoring.false_match_rate)
 
 
-def sample_of(store: Store, rows: np.ndarray | None = None, pipeline: Pipeline | None = None) -> Collection:
+def sample_of(
+    store: Store, rows: np.ndarray | None = None, pipeline: Pipeline | None = None, *, use_labels: bool = True
+) -> Collection:
     fallback = pipeline_bounds(pipeline) if pipeline else saved_bounds(store.scoring) or Bounds.unknown()
     rows = np.arange(store.size) if rows is None else rows
     rows = _sample_rows(store, rows[store.status[rows] == Status.OK])
     faces = read_signatures(store, rows)
     scores = BlockPair(store.scoring, faces, faces, rows, rows, Pairing.ONCE).dense()
-    return Collection(scores, conditions_of(store, rows), people_of(store, rows)[0], fallback)
+    people = people_of(store, rows)[0] if use_labels else np.full(len(rows), -1)
+    return Collection(scores, conditions_of(store, rows), people, fallback)
 
 
 def conditions_of(store: Store, rows: np.ndarray) -> Conditions:

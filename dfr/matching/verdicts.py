@@ -32,10 +32,14 @@ class Conditions(NamedTuple):
     quality: ArrayLike
 
     @property
+    def relative_quality(self) -> np.ndarray:
+        """The quality as a share of a clear photo's at this pose."""
+        return np.divide(self.quality, np.interp(np.abs(np.nan_to_num(self.yaw)), *_CLEAR_QUALITY))
+
+    @property
     def grade(self) -> np.ndarray:
         """From 0 for a poor photo to GOOD, by its quality for its pose."""
-        clear = np.interp(np.abs(np.nan_to_num(self.yaw)), *_CLEAR_QUALITY)
-        return np.digitize(np.divide(self.quality, clear), QUALITY_EDGES).astype(np.int8)
+        return np.digitize(self.relative_quality, QUALITY_EDGES).astype(np.int8)
 
 
 def kind_of_pair(first: Conditions, second: Conditions) -> np.ndarray:

@@ -1,7 +1,5 @@
 """`dfr.audit`."""
 
-from typing import Any
-
 from dfr import locations
 from dfr.curation.audit import Audit
 from dfr.curation.folder import claim_folder, save_audit
@@ -9,14 +7,14 @@ from dfr.execution.choice import Execution
 from dfr.jobs.match.job import match_stores
 from dfr.store.lock import writer_lock
 from dfr.store.matches import RUN_MATCHES, Result
-from dfr.store.reading import Store
+from dfr.store.reading import Store, StoreLike
 from dfr.store.selection import Selection
 
 NEIGHBOURS = 20
 
 
 def audit(
-    store: Any,
+    store: StoreLike,
     *,
     out: locations.Location,
     where: str | None = None,
@@ -29,10 +27,14 @@ def audit(
 
     Edit `decisions.csv` in `out`, and give it to `dfr.export("manifest", ...)`. Neither the store nor
     the photos change. Calling it again resumes, and keeps your edits.
+
+    >>> findings = dfr.audit(run, out="audit")
+    >>> len(findings.people), len(findings.label_errors)
+    (6, 0)
     """
     opened, url, execution = Store.of(store), locations.absolute(out), Execution.of(workers, scheduler)
     with writer_lock(url):
         claim_folder(url, opened, shared=shared)
         result = locations.join(url, RUN_MATCHES)
         match_stores(opened, Selection.of(opened, where, limit), result, NEIGHBOURS, execution, shared=shared)
-        return save_audit(url, opened, Result(result))
+        return save_audit(url, opened, Result(result), execution)

@@ -135,6 +135,31 @@ def test_a_tiny_unlabelled_store_has_no_findings(tmp_path, count):
     )
     found = dfr.audit(store, out=tmp_path / "audit")
     assert found.duplicates.empty and found.label_errors.empty and found.same_people.empty
-    assert "duplicates: 0" in repr(dfr.open_audit(tmp_path / "audit"))
+    said = repr(dfr.open_audit(tmp_path / "audit"))
+    assert "duplicates: 0" in said and "No image has a subject" in said and "label errors" not in said
     dfr.export("manifest", store, tmp_path / "all.csv", decisions=tmp_path / "audit" / "decisions.csv")
-    assert len(pd.read_csv(tmp_path / "all.csv")) == count
+    assert len(pd.read_csv(tmp_path / "all.csv")) == signatures.has_face.sum()
+
+
+def test_strangers_and_poor_faces_are_dropped_and_never_renamed(tmp_path):
+    people = np.r_[np.arange(120) // 6, 20, 21, 22, 1]
+    signatures = random_signatures(SCORING, 124, people=people, noise=0.9)
+    subjects = [f"person {number}" for number in (*people[:120], 0, 7, 9, 2)]
+    table = pd.DataFrame({"subject": subjects, "yaw": np.float32(0), "quality": np.float32(0.95)})
+    table.loc[[50, 123], "quality"] = 0.3
+    store = write_store(tmp_path / "store", table, signatures.parts, scoring=SCORING)
+    assert dfr.audit(store, out=tmp_path / "audit").label_errors.empty
+    lines = pd.read_csv(tmp_path / "audit" / "decisions.csv").query("reason != 'unusable: no face'")
+    assert set(lines["decision"]) == {"drop"}
+    assert dict(lines[["image", "reason"]].values) == {
+        **dict.fromkeys([50, 123], "unusable: low quality"),
+        **dict.fromkeys([120, 121, 122], "a stranger"),
+    }
+
+
+def test_an_audit_without_the_newer_lists_opens(run):
+    for name in ("strangers", "unusable"):
+        (run / "audit" / f"{name}.csv").unlink()
+    file = run / "audit" / "duplicates.csv"
+    pd.read_csv(file).drop(columns=["clear", "change"]).to_csv(file, index=False)
+    assert "with 2 images to drop" in repr(dfr.open_audit(run))

@@ -11,6 +11,7 @@ from dfr.datasets.synthetic import render_people
 from dfr.errors import DfrError
 from dfr.faces.decode import Photo
 from dfr.features.embedding import five_point_map
+from dfr.jobs.export.faces import file_stems
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.face import Hints
 from dfr.pipeline.loading import load_pipeline
@@ -76,7 +77,7 @@ def test_an_export_resumes_lists_failures_and_overwrites_nothing(photos, tmp_pat
     assert pd.read_csv(written[0])["crop"].isna().tolist() == [False, True, False, False, False, True]
     assert "has changed" in caplog.text
 
-    first, second = sorted((tmp_path / "out").glob("*/*.png"))[:2]
+    first, second = sorted((tmp_path / "out").rglob("*.png"))[:2]
     first.unlink()
     second.write_text("left as it is")
     assert dfr.export("crops", store, tmp_path / "out") == written
@@ -96,3 +97,16 @@ def test_an_export_that_cannot_fit_is_refused_before_it_writes(rendered_run, tmp
         dfr.export("mean-faces", rendered_run, tmp_path / "out", size=1024)
     assert not (tmp_path / "out").exists()
     assert len(dfr.export("crops", rendered_run, tmp_path / "out")) == 31
+
+
+def test_each_folder_of_crops_is_one_person(rendered_run, tmp_path):
+    listed = pd.read_csv(dfr.export("crops", rendered_run, tmp_path / "out")[0])
+    assert listed["crop"].str.split("/").str[0].tolist() == listed["subject"].tolist()
+    folders = [each.name for each in (tmp_path / "out").iterdir() if each.is_dir()]
+    assert sorted(folders) == sorted(set(listed["subject"]))
+
+
+def test_any_subjects_get_safe_folders_of_their_own():
+    stems = file_stems(pd.Series(["Ann", "ann", "../a", "__/a", "CON", "Zoë", "", "Ann"]))
+    folders = [stem.rpartition("/")[0] for stem in stems]
+    assert folders == ["Ann", "ann~2", "___a", "___a~2", "CON~2", "Zoë", "", "Ann"]

@@ -1,7 +1,10 @@
 """Files for each face of a store, drawn again from its photo and its stored geometry."""
 
 import hashlib
+import itertools
 import json
+import re
+import unicodedata
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, get_args
@@ -37,6 +40,7 @@ from dfr.words import count
 MANIFEST, RECORD = "manifest.csv", "export.json"
 LARGEST_SIZE = 1024
 _MOST_BYTES_PER_FACE = 5 * LARGEST_SIZE**2
+_LONGEST_FOLDER, _DEVICE = 60, re.compile(r"con|prn|aux|nul|(com|lpt)\d")
 _TASK_PIXELS, _SECONDS_PER_FACE = 4 << 20, 0.004
 
 
@@ -78,11 +82,19 @@ def export_faces(
     if not len(faces) or not opened.attrs["sources"]:
         raise DfrError(f"{opened.url} has no located face to export{f' where {where}' if where else ''}.")
     loaded = pipeline_of(opened, pipeline, model) if kind.needs_pipeline else None
-    job = [list(kind.columns), size, fill, opened.state, hashlib.sha256(rows.tobytes()).hexdigest()]
+    job = [
+        "by subject",
+        list(kind.columns),
+        size,
+        fill,
+        opened.state,
+        hashlib.sha256(rows.tobytes()).hexdigest(),
+    ]
+    stems = file_stems(opened.table(["subject"], faces)["subject"])
     with writer_lock(out) as lock:
         record = json.dumps({"dfr_kind": "export", "job": job}).encode()
         present = set(locations.files_under(out)) if _is_begun(out, record) else set()
-        missing = np.array([row for row in faces if not present.issuperset(_names(kind, row))], int)
+        missing = np.array([row for row in faces if not present.issuperset(_names(kind, stems[row]))], int)
         draw = partial(_draw_batch, kind, size)
         check_room(opened, missing, out, lambda sample: draw(loaded and Extractor(loaded), sample))
         if not present:
@@ -107,11 +119,11 @@ def export_faces(
                     if isinstance(files, str):
                         failures[face.row] = files
                         continue
-                    for name, staged in zip(_names(kind, face.row), files, strict=True):
+                    for name, staged in zip(_names(kind, stems[face.row]), files, strict=True):
                         staging.commit(staged, locations.join(out, name))
                 bar.update(len(batch))
         report_unread(len(failures), len(faces), failures[min(failures)] if failures else "")
-        listed = _write_manifest(kind, opened, out, rows, np.setdiff1d(faces, list(failures)))
+        listed = _write_manifest(kind, opened, out, rows, stems.drop(list(failures)))
         selection.write_note(out)
     return [locations.join(out, name) for name in (MANIFEST, *listed)]
 
@@ -162,8 +174,27 @@ def _is_begun(out: str, record: bytes) -> bool:
     return locations.exists(location) and locations.read_bytes(location) == record
 
 
-def _names(kind: Kind, row: int) -> list[str]:
-    return [f"{row // 1000:04}/{row:07}{suffix}" for suffix in kind.columns.values()]
+def file_stems(subjects: pd.Series) -> pd.Series:
+    """`subject/row` for each row. Loaders take every folder for a class, so an unlabelled face is in none."""
+    folders, taken = {"": ""}, {MANIFEST, RECORD}
+    for subject in sorted(set(subjects) - {""}):
+        name = stem = re.sub(r"[^\w '(),-]", "_", subject)[:_LONGEST_FOLDER].strip() or "_"
+        for number in itertools.count(2):
+            # Some disks ignore case and accents' encoding, and Windows reserves a few names.
+            if (key := unicodedata.normalize("NFC", name).casefold()) not in taken and not _DEVICE.fullmatch(
+                key
+            ):
+                break
+            name = f"{stem}~{number}"
+        taken.add(key)
+        folders[subject] = f"{name}/"
+    return pd.Series(
+        [f"{folders[subject]}{row:07}" for row, subject in subjects.items()], subjects.index, object
+    )
+
+
+def _names(kind: Kind, stem: str) -> list[str]:
+    return [stem + suffix for suffix in kind.columns.values()]
 
 
 def _draw_batch(kind: Kind, size: int, extractor: Any, batch: list[StoredFace]) -> list[list[bytes] | str]:
@@ -186,12 +217,12 @@ def _write_batch(
     ]
 
 
-def _write_manifest(kind: Kind, store: Store, out: str, rows: np.ndarray, drawn: np.ndarray) -> list[str]:
+def _write_manifest(kind: Kind, store: Store, out: str, rows: np.ndarray, drawn: pd.Series) -> list[str]:
     """`path` is still the photo's, so that `dfr import` can join by it. Returns the files that it lists."""
     table = store.table(["subject", "yaw", "pitch", "roll"], rows).rename(
         columns=lambda name: name if name == "subject" else f"estimated_{name}"
     )
     table.insert(0, "path", tidy_paths(photo_locations(store, rows), out))
-    files = pd.DataFrame([_names(kind, row) for row in drawn], drawn, list(kind.columns))
+    files = pd.DataFrame([_names(kind, stem) for stem in drawn], drawn.index, list(kind.columns))
     locations.write_bytes(locations.join(out, MANIFEST), csv_bytes(table.join(files)), private=False)
     return files.to_numpy().ravel().tolist()
