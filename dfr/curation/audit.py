@@ -1,6 +1,6 @@
 """A store's nearest neighbours to lists of copies, wrong labels, strangers and unusable faces."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -28,9 +28,9 @@ LISTS = {
 }
 
 
-def _empty(name: str) -> pd.DataFrame:
+def empty_list(name: str) -> pd.DataFrame:
     flags = {flag: bool for flag in ("keep", "clear") if flag in LISTS[name]}
-    return field(default_factory=lambda: pd.DataFrame(columns=LISTS[name]).astype(flags))
+    return pd.DataFrame(columns=LISTS[name]).astype(flags)
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,18 +40,19 @@ class Audit:
     `evidence` is in spreads of the scores of the store's strangers at the same poses.
     """
 
-    duplicates: pd.DataFrame = _empty("duplicates")
-    label_errors: pd.DataFrame = _empty("label_errors")
-    same_people: pd.DataFrame = _empty("same_people")
-    strangers: pd.DataFrame = _empty("strangers")
-    unusable: pd.DataFrame = _empty("unusable")
-    people: pd.DataFrame = _empty("people")
+    duplicates: pd.DataFrame
+    label_errors: pd.DataFrame
+    same_people: pd.DataFrame
+    strangers: pd.DataFrame
+    unusable: pd.DataFrame
+    people: pd.DataFrame
     notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         drops = (~self.duplicates["keep"] & self.duplicates["clear"]).sum()
+        groups = self.duplicates["group"].nunique()
         lines = [
-            f"Groups of duplicates: {self.duplicates['group'].nunique():,}, with {count(drops, 'image')} to drop",
+            f"Groups of duplicates: {groups:,}, with {count(drops, 'image')} to drop",
             _counted("Unusable images", self.unusable),
         ]
         if len(self.people):

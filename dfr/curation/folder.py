@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from dfr import locations
-from dfr.curation.audit import LISTS, Audit, audit_store
+from dfr.curation.audit import LISTS, Audit, audit_store, empty_list
 from dfr.curation.decisions import propose, without_erased
 from dfr.datasets.spreadsheets import csv_bytes, restored
 from dfr.errors import DfrError
@@ -75,7 +75,8 @@ def open_audit(location: locations.Location) -> Audit:
     )
     if store and not (of_result and is_true_of(result, "probe", Store.of(store))):
         raise DfrError(f"{url} is stale: {store} has changed since. Run `dfr audit` again.")
-    return Audit(**stored_findings(url), notes=tuple((_record(url) or {}).get("notes", ())))
+    lists = {name: empty_list(name) for name in LISTS} | stored_findings(url)
+    return Audit(**lists, notes=tuple((_record(url) or {}).get("notes", ())))
 
 
 def is_audit(url: str) -> bool:

@@ -14,7 +14,7 @@ _PATCH = 192  # pixels across the square around the face that is studied at full
 _GREY = 1.0  # the spread of colour below which a photo is grey
 _CLEAR_TRACE = 4.0  # standard errors
 _SAME_SIZE = 1.03
-# The `_detail_gained` below which the larger file is an enlargement. That of a JPEG mostly shows by its trace.
+# The `_detail_gained` below which the larger file is an enlargement. A JPEG's mostly shows by its trace.
 _LEAST_GAIN, _LEAST_GAIN_OVER_JPEG = 0.98, 0.88
 _LOW_FREQUENCIES = np.add.outer(range(8), range(8)) <= 3  # these outlast resizing and another compression
 _LOW_FREQUENCIES[0, 0] = False

@@ -92,7 +92,7 @@ class Photo:
 
     @cached_property
     def jpeg_steps(self) -> np.ndarray | None:
-        """The 8 × 8 quantisation steps of a JPEG's brightness, for the upright photo. None for other files."""
+        """The 8 × 8 quantisation steps of a JPEG's brightness, for the upright photo; otherwise None."""
         tables = getattr(self._open(), "quantization", None) if self._format == "JPEG" else None
         if not tables:
             return None
