@@ -60,6 +60,19 @@ def build_pack(folder: Path, protocol: str, most: int | None, models: Path, out:
     out.write_bytes(pickle.dumps((images, pairs.mated.tolist())))
 
 
+def plain_export(sface: Path, out: Path) -> Path:
+    """With weights in float32 and normalisations folded. ONNX Runtime would unpack others for each image."""
+    model = onnx.load(sface)
+    for unused in [port for port in model.graph.input if port.name != "data"]:
+        model.graph.input.remove(unused)
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+    options.optimized_model_filepath = str(out)
+    onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return out
+
+
 def decoded(images: list[bytes]) -> np.ndarray:
     return np.array(
         [cv2.imdecode(np.frombuffer(image, np.uint8), cv2.IMREAD_COLOR)[..., ::-1] for image in images]
@@ -199,7 +212,7 @@ def main() -> None:
     parser.add_argument("--variants", action="store_true", help="compare SFace's other forms instead")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
-    sface = next(args.models.glob("*sface*.onnx"))
+    sface = plain_export(next(args.models.glob("*sface*.onnx")), args.work / "sface.onnx")
     packs = {args.work / "lfw.bin": ("lfw", "lfw"), args.work / "cfp_fp.bin": ("cfp", "cfp-fp")}
     for pack, (folder, protocol) in packs.items():
         if not pack.exists():

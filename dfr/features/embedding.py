@@ -8,6 +8,7 @@ import numpy as np
 from dfr.errors import DfrError
 
 CROP_SIZE = 112
+GPU_BATCH = 64
 REMEDY = "Give --model a face network that takes square colour images and returns one vector for each."
 # Where SFace and ArcFace expect the eyes, the nose's tip and the mouth's corners.
 _TEMPLATE = np.array(

@@ -14,9 +14,8 @@ import numpy as np
 from dfr.errors import DfrError
 from dfr.faces.runtime import FLOAT32, ONE_THREAD, core, openvino
 from dfr.features.eight_bit import to_eight_bits
-from dfr.features.embedding import REMEDY, InputForm, Runner
+from dfr.features.embedding import GPU_BATCH, REMEDY, InputForm, Runner
 
-GPU_BATCH = 64
 _GRAPH = "dfr-network.onnx"
 # How protobuf spells a tensor's entry {key: "location", value: ...}, up to the value's length.
 _LOCATION = re.compile(rb"\n\x08location\x12([\x01-\x7f]|[\x80-\xff][\x01-\x7f])")

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 
 from dfr.errors import DfrError
-from dfr.features.embedding import REMEDY, InputForm, Runner
-from dfr.features.onnx_networks import GPU_BATCH
+from dfr.features.embedding import GPU_BATCH, REMEDY, InputForm, Runner
 
 _CPU_BATCH = 8
 _EXPORT = (
