@@ -17,13 +17,17 @@ ALIGNED = "aligned"  # in place of landmarks, for a photo that is a network's cr
 _SEPARATORS = re.compile(r"[\s,;()\[\]]+")
 
 
-def hint_stamp(box: str, landmarks: str) -> int:
-    return photos.stamp(f"{box}|{landmarks}") if box or landmarks else 0
+def hint_stamp(box: str, landmarks: str, path: str = "") -> int:
+    """Tells apart the rows of one file: by the face in its picture, and by which picture the path names."""
+    fragment = path[len(photos.file_of(path)) :]
+    return photos.stamp(f"{box}|{landmarks}{fragment}") if box or landmarks or fragment else 0
 
 
 def hint_stamps(table: "pd.DataFrame") -> np.ndarray:
     """The stamp of each row of a source's table."""
-    cells = [table[name] if name in table else [""] * len(table) for name in (BOX, LANDMARKS)]
+    cells = [
+        table[name].tolist() if name in table else [""] * len(table) for name in (BOX, LANDMARKS, "path")
+    ]
     return np.array(list(map(hint_stamp, *cells)), np.int64)
 
 

@@ -1,17 +1,29 @@
-"""Reading the file behind a row, and telling whether it has changed."""
+"""Reading the file behind a row, and telling whether it has changed.
+
+A file may hold several rows' pictures. A fragment then ends the path, as in a URL: `walk.mp4#t=1.240`.
+"""
 
 import hashlib
 import os
 import re
 import stat
 from collections.abc import Mapping
-from typing import Any
+from functools import lru_cache
+from typing import IO, Any, NamedTuple
+
+import numpy as np
 
 from dfr import locations
 from dfr.datasets import packs, recordio
+from dfr.faces.decode import Photo
+from dfr.status import ImageError, Status
 
 VANISHED = -1  # in place of the stamp of a file that its source no longer has
+CLIP_SUFFIXES = tuple(".mp4 .m4v .mov .3gp .mkv .webm .avi .wmv .flv .mpg .mpeg .mts .m2ts .ts".split())  # noqa: SIM905
+# No image's name ends so. A `#` anywhere else is part of the name.
+FRAGMENT = r"#(?:t|yaw|pitch|size)=-?\d+(?:\.\d+)?(?:&[a-z]+=-?\d+(?:\.\d+)?)*$"
 _UNWRAP = {packs.SUFFIX: packs.image_in, recordio.SUFFIX: recordio.image_in}
+_BLOCK_BYTES = 2 << 20
 _NEEDS_ESCAPE = re.compile(r"[\udc80-\udcff]|\\(?=x(?:[89a-f][0-9a-f]|5c))")
 _ESCAPED = re.compile(r"\\x([89a-f][0-9a-f]|5c)")
 
@@ -25,12 +37,101 @@ def unescape(path: str) -> str:
     return _ESCAPED.sub(lambda found: "\\" if found[1] == "5c" else chr(0xDC00 + int(found[1], 16)), path)
 
 
+def file_of(path: str) -> str:
+    """A path without its fragment."""
+    return re.sub(FRAGMENT, "", path) if "#" in path else path
+
+
+def fragment_of(path: str) -> dict[str, float]:
+    """Which of its file's pictures a path names. `t` is a frame's time in seconds."""
+    fields = path[len(file_of(path)) + 1 :]
+    return {key: float(value) for key, value in re.findall(r"(\w+)=([^&]+)", fields)} if fields else {}
+
+
+def is_clip(path: str) -> bool:
+    """Whether a path names a whole video, and not one of its frames."""
+    return path.lower().endswith(CLIP_SUFFIXES)
+
+
 def locate(root: str, path: str) -> str:
-    return locations.join(root, unescape(path))
+    """The file of a path."""
+    return locations.join(root, unescape(file_of(path)))
+
+
+class Origin(NamedTuple):
+    """Where a row's picture is. The path of a member of a shard is `<shard>/<member>`."""
+
+    root: str
+    path: str
+    tar_offset: int = 0
+    tar_size: int = 0
+
+    def content(self) -> tuple[str, bytes | np.ndarray]:
+        """The content hash of the file, and its image or the pixels of the frame."""
+        if is_clip(self.path):
+            raise ImageError(Status.NOT_AN_IMAGE, "it is a whole clip")
+        if not is_clip(file_of(self.path)):
+            data = read_photo(*self)
+            return content_hash(data), data
+        from dfr.faces.video import Video  # OpenCV is slow to import
+
+        location = locate(self.root, self.path)
+        with open_file(location) as file:
+            return file_hash(location), Video(file).at(frame_time(self.path))
+
+    def content_hash(self) -> str:
+        return file_hash(locate(self.root, self.path)) if is_clip(file_of(self.path)) else self.content()[0]
+
+    def picture(self, known_hash: str = "") -> Photo:
+        """Raises OSError if the file is gone, and ChangedError if it no longer has `known_hash`."""
+        is_frame = is_clip(file_of(self.path))  # a changed clip may lack the frame
+        if known_hash and is_frame and self.content_hash() != known_hash:
+            raise ChangedError
+        found, content = self.content()
+        if known_hash and found != known_hash:
+            raise ChangedError
+        return picture_of(self.path, content)
+
+
+class ChangedError(OSError):
+    def __str__(self) -> str:
+        return "it has changed"
+
+
+def picture_of(path: str, content: bytes | np.ndarray) -> Photo:
+    """The picture that a path names, from its file's image or its frame's pixels."""
+    return Photo(content) if isinstance(content, bytes) else Photo.of_pixels(content)
+
+
+def frame_time(path: str) -> int:
+    """In milliseconds."""
+    return round(1000 * fragment_of(path).get("t", 0))
+
+
+def frame_path(clip: str, milliseconds: int) -> str:
+    return f"{clip}#t={milliseconds / 1000:.3f}"
+
+
+def open_file(location: str) -> IO[bytes]:
+    if not locations.is_remote(location):
+        return open(location, "rb")  # noqa: PTH123
+    system, path = locations.filesystem(location)
+    return system.open(path, "rb", block_size=_BLOCK_BYTES, cache_type="blockcache")
+
+
+def file_hash(location: str) -> str:
+    """The content hash of a file that may be too large to hold, and that many rows share."""
+    return _file_hash(location, size_and_stamp(location)[1])
+
+
+@lru_cache(4096)
+def _file_hash(location: str, stamp: int) -> str:
+    with open_file(location) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
 
 
 def read_photo(root: str, path: str, tar_offset: int = 0, tar_size: int = 0) -> bytes:
-    """The bytes of a file, or of the image in a member of a shard, whose path is `<shard>/<member>`."""
+    """The bytes of a file, or of the image in a member of a shard."""
     data = read_span(root, path, tar_offset, tar_size)
     return unwrapped(path, data) if tar_offset else data
 
@@ -47,7 +148,8 @@ def unwrapped(member: str, data: bytes) -> bytes:
 
 
 def shard_of(member: str) -> str:
-    return re.split(r"(?i)(?<=\.tar)/|(?<=\.bin|\.rec)/(?=\d+$)", member)[0]
+    """The file on the disk. For a path in no shard, that is `file_of` it."""
+    return re.split(r"(?i)(?<=\.tar)/|(?<=\.bin|\.rec)/(?=\d+$)", file_of(member))[0]
 
 
 def content_hash(data: bytes) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dfr.datasets.photos import file_of
 from dfr.erasure.request import Wanted
 from dfr.status import Status
 from dfr.store.damage import repair
@@ -72,9 +73,8 @@ def kept_out(store: Store, wanted: Wanted, traces: Traces, where: str | None) ->
     forgotten = Forgotten(store)
     forgotten.add("subject", wanted.people)
     forgotten.add_rows(store, wanted.rows)
-    forgotten.add(
-        "path", path_keys(*(store.read(name, traces.misfiled) for name in ("source_index", "path")))
-    )
+    misfiled = path_keys(*(store.read(name, traces.misfiled) for name in ("source_index", "path")))
+    forgotten.add("path", [*misfiled, *map(file_of, misfiled)])
     forgotten.add("ending", endings(store.read("path", np.union1d(wanted.rows, traces.misfiled))))
     forgotten.add("content", wanted.hashes)
     forgotten.add("condition", [where or ""])

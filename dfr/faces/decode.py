@@ -74,6 +74,14 @@ class Photo:
         self._image: Image.Image | None = image
         self.size: tuple[int, int] = (image.height, image.width) if self._orientation > 4 else image.size
 
+    @classmethod
+    def of_pixels(cls, pixels: np.ndarray) -> "Photo":
+        """Upright RGB uint8 pixels that were never an image file, such as a video's frame."""
+        photo = cls.__new__(cls)
+        photo._format = ""
+        photo._decoded, photo.size = (1, pixels), (pixels.shape[1], pixels.shape[0])
+        return photo
+
     def pixels(self, reduction: float = 1.0) -> np.ndarray:
         """Upright RGB uint8 pixels, at least `size / reduction` large. Repeated calls are cached."""
         if self._decoded is None or self._decoded[0] > max(reduction, 1):

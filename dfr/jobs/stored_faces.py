@@ -20,7 +20,7 @@ _SLAB_ROWS = 16384
 
 class StoredFace(NamedTuple):
     row: int
-    file: tuple[str, str, int, int]  # the arguments of `read_photo`
+    file: photos.Origin
     content_hash: str
     landmarks: np.ndarray
     camera: np.ndarray
@@ -28,10 +28,7 @@ class StoredFace(NamedTuple):
 
     def photo(self) -> Photo:
         """Raises OSError if the file is gone or has changed."""
-        data = photos.read_photo(*self.file)
-        if photos.content_hash(data) != self.content_hash:
-            raise OSError("it has changed")
-        return Photo(data)
+        return self.file.picture(self.content_hash)
 
     def view(self, extractor: Extractor, size: int) -> FaceView:
         """Raises as `photo` does."""
@@ -40,25 +37,13 @@ class StoredFace(NamedTuple):
 
 
 def stored_faces(store: Store, rows: np.ndarray, together: int) -> Iterator[list[StoredFace]]:
-    roots = [source["root"] for source in store.attrs["sources"]]
     for slab in spans(len(rows), _SLAB_ROWS):
         own = rows[slab]
-        offsets, sizes = (
-            store.read(name, own).tolist() if name in store.documents else [0] * len(own)
-            for name in ("tar_offset", "tar_size")
-        )
-        files = zip(
-            [roots[source] for source in store.read("source_index", own)],
-            store.read("path", own),
-            offsets,
-            sizes,
-            strict=True,
-        )
         facts = (
             store.read(name, own)
             for name in ("content_hash", "landmarks", "camera_parameters", "shape_coefficients")
         )
-        faces = list(map(StoredFace, own.tolist(), files, *facts))
+        faces = list(map(StoredFace, own.tolist(), store.origins(own), *facts))
         yield from (faces[span] for span in spans(len(faces), together))
 
 

@@ -175,7 +175,7 @@ class Album:
     def _photo(self, row: int) -> Photo:
         if self.store.status[row] == Status.TOO_LARGE:
             raise ImageError(Status.TOO_LARGE)
-        return Photo(self.store.photo(row))
+        return self.store.picture(row)
 
     def _read_thumbnail(self, row: int, box: tuple[float, ...]) -> tuple[np.ndarray | None, str]:
         """The pixels, or why there are none where the row's own outcome does not say."""

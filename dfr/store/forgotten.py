@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dfr.datasets.photos import file_of
+
 if TYPE_CHECKING:  # workers ask what is forgotten, and start sooner without these
     import pandas as pd
 
@@ -49,9 +51,10 @@ class Forgotten:
 
     def add_rows(self, store: "Store", rows: np.ndarray) -> None:
         """Remember where the rows' photos were, before they are erased."""
-        keys = path_keys(store.read("source_index", rows), store.read("path", rows))
-        self.add("name", keys)
-        self.add("filed", filed_keys(keys, store.read("subject", rows)))
+        paths = path_keys(store.read("source_index", rows), store.read("path", rows))
+        for keys in (paths, list(map(file_of, paths))):  # an edited clip has other frames
+            self.add("name", keys)
+            self.add("filed", filed_keys(keys, store.read("subject", rows)))
 
     def record(self) -> dict[str, str | list[str]]:
         return {"salt": self._salt, "digests": sorted(self._digests)}

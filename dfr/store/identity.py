@@ -128,7 +128,9 @@ class Names:
         """Each name's row, ABSENT, or ERASED if `forget` took it. Raises if a name fits several rows."""
         found = self.find(names := np.asarray(names, object))
         for name in names[found == AMBIGUOUS][:1]:
-            self.faces_in(name, context)
+            example = self._paths[self.faces_in(name, context)[-1]]
+            if photos.fragment_of(example):
+                raise DfrError(f"{context}: {name!r} gives several images. Name one, such as {example!r}.")
             raise DfrError(f"{context}: {name!r} is listed once for each of several faces in it.")
         return found
 
@@ -146,10 +148,14 @@ class Names:
         return found[codes]
 
     def fitting(self, name: str) -> list[int]:
-        """Every row that `name` could mean."""
-        return self._candidates(name, bare=False) or (
-            self._candidates(name, bare=True) if self._loose else []
+        """Every row that `name` could mean. A clip's name means all its frames."""
+        file = photos.file_of(name)
+        rows = self._candidates(file, bare=False) or (
+            self._candidates(file, bare=True) if self._loose else []
         )
+        if file == name:
+            return rows
+        return [row for row in rows if photos.fragment_of(self._paths[row]) == photos.fragment_of(name)]
 
     def faces_in(self, name: str, context: str) -> list[int]:
         """The rows of the one file that `name` means; none if there is no such file."""
@@ -162,7 +168,7 @@ class Names:
         return rows
 
     def was_erased(self, name: str) -> bool:
-        wanted = _parts(name)
+        wanted = _parts(photos.file_of(name))
         if self._loose and self._forgotten.has("ending", ["/".join(_bare(wanted))])[0]:
             return True
         keys = [
@@ -218,7 +224,7 @@ class Names:
 
     @cached_property
     def _locations(self) -> list[str]:
-        return photo_locations(self._store).tolist()
+        return list(map(photos.file_of, photo_locations(self._store).tolist()))
 
     @cached_property
     def _whole(self) -> list[Parts]:
@@ -231,7 +237,7 @@ class Names:
 
 def endings(paths: Iterable[str]) -> list[str]:
     """The loose spellings of paths, which `forget` remembers so that `Names` knows them afterwards."""
-    bare = (_bare(_parts(path)) for path in paths)
+    bare = (_bare(_parts(photos.file_of(path))) for path in paths)
     return ["/".join(parts[start:]) for parts in bare for start in range(len(parts))]
 
 

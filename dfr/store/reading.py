@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Union
 
@@ -13,6 +13,8 @@ import numpy as np
 from dfr import locations
 from dfr.datasets import photos
 from dfr.errors import DfrError
+from dfr.faces.decode import Photo
+from dfr.faces.in_memory import as_file
 from dfr.matching.scoring import Patches, Scoring
 from dfr.status import Status
 from dfr.store import migration, schema
@@ -207,27 +209,55 @@ class Store:
         values = self._fetch(f"{schema.PAIRS}/{protocol}", EVERY_ROW)
         return pd.DataFrame(values, columns=list(schema.PAIR_FIELDS)).astype({"same": bool})
 
-    def photo(self, row: int) -> bytes:
-        """The file that a row was made from. Raises DfrError if it is gone or has changed."""
-        cell = {name: self.read(name, [row])[0] for name in ("path", "source_index", "content_hash")}
-        if not cell["path"] or not self.attrs["sources"]:
-            raise DfrError(f"Row {row} of {self.url} has no photo.")
-        root = self.attrs["sources"][cell["source_index"]]["root"]
-        try:
-            data = self.read_file(root, row)
-        except OSError as error:
-            raise DfrError(
-                f"Cannot read {cell['path']} in {root}. If the source has moved, run `dfr extract` on it."
-            ) from error
-        if cell["content_hash"] and cell["content_hash"] != photos.content_hash(data):
-            raise DfrError(f"{cell['path']} has changed since it was read. Run `dfr extract` again.")
-        return data
+    def picture(self, row: int) -> Photo:
+        """What a row was made from. Raises DfrError if its file is gone or has changed."""
+        with self._reading(row) as (origin, known_hash):
+            return origin.picture(known_hash)
 
-    def read_file(self, root: str, row: int) -> bytes:
-        place = (
-            int(self.read(name, [row])[0]) for name in ("tar_offset", "tar_size") if name in self.documents
+    def photo(self, row: int) -> bytes:
+        """The same as an image file: the row's own, or a lossless one of its frame."""
+        with self._reading(row) as (origin, known_hash):
+            if photos.fragment_of(origin.path):
+                return as_file(origin.picture(known_hash).pixels())
+            found, data = origin.content()
+            if known_hash and found != known_hash:
+                raise photos.ChangedError
+            return bytes(data)
+
+    def origins(self, rows: Rows, root: str | None = None) -> list[photos.Origin]:
+        """Where the rows' pictures are, under their sources or another `root`."""
+        roots = [root or self.attrs["sources"][index]["root"] for index in self.read("source_index", rows)]
+        places = (
+            self.read(name, rows).tolist() for name in ("tar_offset", "tar_size") if name in self.documents
         )
-        return photos.read_photo(root, self.read("path", [row])[0], *place)
+        return list(map(photos.Origin, roots, self.read("path", rows), *places))
+
+    def clips(self, rows: Rows = EVERY_ROW) -> np.ndarray | None:
+        """A number for each row that frames of one clip share, in any store. It is 0 for a photo.
+
+        None if no row is a frame.
+        """
+        if self.documents.get(schema.FRAME_TIME, {}).get("data_type") != "float64":
+            return None
+        numbers = self._numbers(rows)
+        # Photos whose manifest has a column of this name have no fragment, which the stamp would hold.
+        frames = np.isfinite(self.read(schema.FRAME_TIME, numbers)) & (self.read("hint_stamp", numbers) != 0)
+        clips = np.zeros(len(numbers), np.int64)
+        clips[frames] = [int(digest[:15] or "0", 16) for digest in self.read("content_hash", numbers[frames])]
+        return clips if clips.any() else None
+
+    @contextmanager
+    def _reading(self, row: int) -> Iterator[tuple[photos.Origin, str]]:
+        if not self.read("path", [row])[0] or not self.attrs["sources"]:
+            raise DfrError(f"Row {row} of {self.url} has no photo.")
+        (origin,) = self.origins([row])
+        try:
+            yield origin, self.read("content_hash", [row])[0]
+        except photos.ChangedError:
+            raise DfrError(f"{origin.path} has changed since it was read. Run `dfr extract` again.") from None
+        except OSError as error:
+            remedy = "If the source has moved, run `dfr extract` on it."
+            raise DfrError(f"Cannot read {origin.path} in {origin.root}. {remedy}") from error
 
     def counts(self, rows: Rows = EVERY_ROW) -> dict[str, int]:
         """How many rows have each status that occurs."""

@@ -20,6 +20,7 @@ OPENED_FROM = "opened_from"  # the attribute by which an xarray Dataset names it
 PAIRS = "pairs"
 PAIR_FIELDS = ("first", "second", "same", "fold")
 TEXT = "string"
+FRAME_TIME = "frame_time"  # seconds into its clip, which only a store with frames has
 
 _COLUMN_ROWS = 16384
 _BLOCK_ROWS = 1024
@@ -111,7 +112,9 @@ _FIXED = (
     Variable("detail", Role.OUTCOME, TEXT, "why the image failed"),
     Variable("content_hash", Role.OUTCOME, TEXT, "SHA-256 of the file"),
     Variable("file_stamp", Role.OUTCOME, "int64", "digest of the file's size and times when it was read"),
-    Variable("hint_stamp", Role.OUTCOME, "int64", "digest of the supplied box and landmarks; 0 for none"),
+    Variable(
+        "hint_stamp", Role.OUTCOME, "int64", "digest of the supplied box, landmarks and frame; 0 for none"
+    ),
     Variable("face_count", Role.FACE, "int32", "faces found in the photo"),
     _angle("yaw", "estimated; positive points the nose to the image's left"),
     _angle("pitch", "estimated; positive looks up"),
@@ -135,7 +138,7 @@ FIXED = {variable.name: variable for variable in _FIXED}
 # Variables whose field of `Face` has another name.
 FACE_FIELDS = {"camera_parameters": "camera", "shape_coefficients": "shape"}
 # Of use to the writer only, so tables leave them out.
-BOOKKEEPING = ("file_stamp", "hint_stamp", "tar_offset", "tar_size")
+BOOKKEEPING = ("file_stamp", "hint_stamp", "tar_offset", "tar_size", "clip_stamp")
 
 
 def signature_names(part: str) -> tuple[str, str]:

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from dfr.datasets.hints import BOX, LANDMARKS, parse_hints
-from dfr.datasets.photos import read_photo
+from dfr.datasets.photos import Origin
 from dfr.datasets.shards import list_shard
 from dfr.datasets.sources import Source, typed_labels
 from dfr.datasets.where import select
 from dfr.execution.pool import Pool
 from dfr.faces.crops import Region
-from dfr.faces.decode import Photo
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.finder import Found
 from dfr.pipeline.loading import Pipeline
@@ -83,7 +82,7 @@ def _find(root: str, extractor: Extractor, batch: tuple[int, list[tuple]]) -> li
     faces: list[Found | None] = []
     for path, offset, size, box, landmarks in batch[1]:
         try:
-            photo = Photo(read_photo(root, path, int(offset), int(size)))
+            photo = Origin(root, path, int(offset), int(size)).picture()
             faces.append(_trimmed(extractor.finder.subject(photo, parse_hints(box, landmarks))))
         except (OSError, ImageError):
             faces.append(None)

@@ -162,7 +162,11 @@ def _method_of(known: Store, vectors: np.ndarray | None, rows: np.ndarray) -> di
 def _copied_from(known: Store, table: pd.DataFrame, rows: np.ndarray) -> dict[str, Any]:
     """What the store of the same photos adds. Its paths replace the manifest's, so the photos are found."""
     faces = [name for name, variable in schema.FIXED.items() if variable.role is schema.Role.FACE]
-    places = [name for name in ("source_index", "tar_offset", "tar_size") if name in known.documents]
+    places = [
+        name
+        for name in ("source_index", "tar_offset", "tar_size", schema.FRAME_TIME)
+        if name in known.documents
+    ]
     return {
         "table": table.assign(path=np.where(rows >= 0, JoinedRows(known, "path", rows)[:], table["path"])),
         "forgotten": known.attrs.get("forgotten"),

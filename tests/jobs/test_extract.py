@@ -56,7 +56,7 @@ def test_plain_xarray_reads_the_same_store(rendered_run):
 
 def test_a_rerun_reads_and_writes_nothing(store, photos, monkeypatch):
     times = {path: path.stat().st_mtime_ns for path in store.rglob("*")}
-    monkeypatch.setattr(photo_files, "read_photo", None)
+    monkeypatch.setattr(photo_files, "read_span", None)
     dfr.extract(photos / "manifest.csv", store)
     assert {path: path.stat().st_mtime_ns for path in store.rglob("*")} == times
 
@@ -81,12 +81,12 @@ def test_a_read_that_failed_is_retried(photos, tmp_path, monkeypatch, rendered_r
     def flaky(root, path, *place):
         if path == FIRST:
             raise OSError(5, "Input/output error")
-        return read_photo(root, path, *place)
+        return read_span(root, path, *place)
 
-    read_photo = photo_files.read_photo
+    read_span = photo_files.read_photo
     (photos / SECOND).rename(tmp_path / "away")
     with monkeypatch.context() as patch:
-        patch.setattr(photo_files, "read_photo", flaky)
+        patch.setattr(photo_files, "read_span", flaky)
         first = dfr.extract(photos / "manifest.csv", tmp_path / "s.zarr")
         assert (statuses(first)[FIRST], statuses(first)[SECOND]) == ("unreadable", "missing")
         assert dfr.extract(photos / "manifest.csv", tmp_path / "s.zarr").attrs == first.attrs

@@ -7,7 +7,6 @@ import numpy as np
 
 from dfr.datasets import hints
 from dfr.errors import DfrError
-from dfr.faces.decode import Photo
 from dfr.features.embedding import five_point_map
 from dfr.status import ImageError, Status
 from dfr.store.writing import Writer
@@ -27,7 +26,7 @@ def warn_if_aligned(writer: Writer, extracted: np.ndarray) -> None:
             hints.LANDMARKS in writer.documents and any(writer.read(hints.LANDMARKS, rows))
         ):
             continue
-        if _are_crops(writer, source["root"], rows):
+        if _are_crops(writer, rows):
             logging.getLogger("dfr").warning(
                 "The photos of %s look like aligned crops, and dfr has aligned them again. "
                 "To give them to the pipeline as they are, run this again with --aligned.",
@@ -35,12 +34,12 @@ def warn_if_aligned(writer: Writer, extracted: np.ndarray) -> None:
             )
 
 
-def _are_crops(writer: Writer, root: str, rows: np.ndarray) -> bool:
+def _are_crops(writer: Writer, rows: np.ndarray) -> bool:
     """Whether they are square, and for most of them dfr's own crop is about the whole photo."""
     fitting = 0
-    for row, landmarks in zip(rows, writer.read("landmarks", rows), strict=True):
+    for origin, landmarks in zip(writer.origins(rows), writer.read("landmarks", rows), strict=True):
         with suppress(OSError, DfrError, ImageError):
-            width, height = Photo(writer.read_file(root, row)).size
+            width, height = origin.picture().size
             if width != height:
                 return False
             corners = np.array([[0, 0], [0, width], [width, 0], [width, width]])

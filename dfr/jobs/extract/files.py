@@ -1,8 +1,11 @@
-"""Reading the files of a store's rows: loose or in a shard, on a disk or remote."""
+"""Reading the files of a store's rows: loose, in a shard or in a clip, on a disk or remote."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +39,8 @@ class Item(NamedTuple):
 class Loaded(NamedTuple):
     item: Item
     file_stamp: int
-    data: bytes | ImageError
+    data: bytes | np.ndarray | ImageError  # an image file, or a frame's pixels
+    content_hash: str = ""
 
 
 def items_of(url: str, documents: dict[str, Any], roots: Sequence[str], rows: np.ndarray) -> list[Item]:
@@ -62,7 +66,45 @@ def items_of(url: str, documents: dict[str, Any], roots: Sequence[str], rows: np
     )
 
 
+def stamp_of(item: Item) -> int:
+    with suppress(Exception):
+        return photos.size_and_stamp(item.file)[1]
+    return 0
+
+
 def load(items: Sequence[Item]) -> Iterator[Loaded]:
+    for clip, run in groupby(items, lambda item: photos.is_clip(photos.file_of(item.path)) and item.file):
+        yield from (partial(_frames, clip) if clip else _images)(list(run))
+
+
+def _frames(clip: str, items: list[Item]) -> Iterator[Loaded]:
+    """A row for the clip itself has no frame. It is there to say what is wrong with the clip."""
+    from dfr.faces.video import Video
+
+    file_stamp, content_hash, done = 0, "", 0
+    try:
+        file_stamp, content_hash = photos.size_and_stamp(clip)[1], photos.file_hash(clip)
+        with photos.open_file(clip) as file:
+            video = Video(file)
+            for item in items:
+                data: np.ndarray | ImageError
+                try:
+                    if item.known_hash == content_hash:
+                        data = np.empty(0)
+                    elif photos.is_clip(item.path):
+                        data = video.fault() or ImageError(Status.NO_FACE)
+                    else:
+                        data = video.at(photos.frame_time(item.path))
+                except ImageError as error:
+                    data = error
+                yield Loaded(item, file_stamp, data, content_hash)
+                done += 1
+    except Exception as error:
+        known = content_hash if isinstance(error, ImageError) else ""
+        yield from (Loaded(item, file_stamp, _problem(error), known) for item in items[done:])
+
+
+def _images(items: Sequence[Item]) -> Iterator[Loaded]:
     """Remote files download while earlier ones are worked on."""
     if not locations.is_remote(items[0].file):
         for run in _runs(items):
@@ -101,19 +143,25 @@ def _read(run: list[Item]) -> list[Loaded]:
             raise file_too_large()
         span = last.tar_offset + last.tar_size - first.tar_offset
         data = photos.read_span(first.root, first.path, first.tar_offset, span)
-    except ImageError as error:
-        problem = error
-    except (FileNotFoundError, NotADirectoryError):
-        file_stamp, problem = 0, ImageError(Status.MISSING, "no such file")
-    except Exception as error:  # remote file systems have errors of their own
-        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        problem = ImageError(Status.UNREADABLE, photos.escape(cause))
-    else:
-        if not first.tar_offset:
-            return [Loaded(first, file_stamp, data)]
+    except Exception as error:
+        problem = _problem(error)
+        return [Loaded(item, 0 if problem.status == Status.MISSING else file_stamp, problem) for item in run]
+    images = [data]
+    if first.tar_offset:
         starts = (item.tar_offset - first.tar_offset for item in run)
-        return [
-            Loaded(item, file_stamp, photos.unwrapped(item.path, data[at : at + item.tar_size]))
-            for item, at in zip(run, starts, strict=True)
-        ]
-    return [Loaded(item, file_stamp, problem) for item in run]
+        members = zip(run, starts, strict=True)
+        images = [photos.unwrapped(item.path, data[at : at + item.tar_size]) for item, at in members]
+    return [
+        Loaded(item, file_stamp, image, photos.content_hash(image))
+        for item, image in zip(run, images, strict=True)
+    ]
+
+
+def _problem(error: Exception) -> ImageError:
+    if isinstance(error, ImageError):
+        return error
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return ImageError(Status.MISSING, "no such file")
+    # Remote file systems have errors of their own.
+    cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return ImageError(Status.UNREADABLE, photos.escape(cause))

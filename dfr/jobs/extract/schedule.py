@@ -15,7 +15,7 @@ from tqdm import tqdm
 from dfr.datasets import hints, photos
 from dfr.execution.pool import Pool
 from dfr.jobs.extract.commit import Committer
-from dfr.jobs.extract.files import Item, items_of, load
+from dfr.jobs.extract.files import Item, items_of, stamp_of
 from dfr.jobs.extract.plan import Plan
 from dfr.jobs.extract.task import Output, Task, Worker, batch_of
 from dfr.status import Status
@@ -159,10 +159,10 @@ class Schedule:
             {
                 "status": Status.CRASHED,
                 "detail": "the worker died on this image",
-                "file_stamp": file_stamp,
-                "hint_stamp": hints.hint_stamp(item.box, item.landmarks),
+                "file_stamp": stamp_of(item),
+                "hint_stamp": hints.hint_stamp(item.box, item.landmarks, item.path),
             }
-            for item, file_stamp, _ in load(self._items(rows))
+            for item in self._items(rows)
         ]
         for committer in self._committers:
             committer.add(batch_of(committer.writer.scoring, rows, failed))

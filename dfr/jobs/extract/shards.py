@@ -167,7 +167,9 @@ def plan_shards(
     rows = np.flatnonzero(wanted & (stamps != photos.VANISHED))[:room]
     again = is_retried(writer.status[rows], choices)
     todo = rows[again | (stamps[rows] != current[rows])]
-    labels = writer.table([name for name in (hints.BOX, hints.LANDMARKS) if name in writer.documents], todo)
+    labels = writer.table(
+        [name for name in (hints.BOX, hints.LANDMARKS, "path") if name in writer.documents], todo
+    )
     keepable = ~is_retried(writer.status[todo], choices)
     keepable[keepable] = hints.hint_stamps(labels[keepable]) == writer.read("hint_stamp", todo[keepable])
     of_lost_shards = [rows for (index, _, _), rows in stored.items() if index in source_indexes]

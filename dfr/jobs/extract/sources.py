@@ -62,7 +62,7 @@ def _refuse_overlap_with_others(
         return
     stored = writer.table(["source_index", "file_stamp"]).assign(location=photo_locations(writer))
     stored = stored[stored.source_index.isin(others) & (stored.file_stamp != photos.VANISHED)]
-    files = stored.location.where(~in_shards(writer)[stored.index], stored.location.map(photos.shard_of))
+    files = _files(stored.location, in_shards(writer)[stored.index])
     taken: set[int] = set()
     for source in sources:
         shared = stored[files.isin(_listed(source)["location"])].drop_duplicates("source_index")
@@ -76,8 +76,14 @@ def _refuse_overlap_with_others(
         taken.update(shared.source_index)
 
 
+def _files(paths: pd.Series, packed: np.ndarray) -> pd.Series:
+    """The photo, clip or shard that each path is in."""
+    files = paths.map(photos.file_of)
+    return files.mask(packed, files[packed].map(photos.shard_of)) if packed.any() else files
+
+
 def _listed(source: Source) -> pd.DataFrame:
-    files = [*source.table.path, *source.shards]
+    files = [*map(photos.file_of, source.table.path.tolist()), *source.shards]
     return pd.DataFrame({"file": files, "location": locate(source.root, files)}).drop_duplicates("location")
 
 
@@ -91,12 +97,7 @@ def _takes_over(writer: Writer, index: int, source: Source, add: bool) -> bool:
     is_there = locations.exists(record["url"])
     if not len(rows):
         return not add
-    files = pd.Series(
-        [
-            photos.shard_of(path) if packed else path
-            for path, packed in zip(paths[rows], in_shards(writer)[rows], strict=True)
-        ]
-    )
+    files = _files(pd.Series(paths[rows]), in_shards(writer)[rows])
     listed, places = _listed(source), locate(record["root"], files)
     expected = writer.read("file_stamp", rows) != photos.VANISHED
     stored, same_place = places[expected].nunique(), places.isin(listed["location"])
@@ -131,7 +132,7 @@ def _share_unchanged(writer: Writer, rows: np.ndarray, root: str) -> float:
     read_before = np.flatnonzero(hashes != "")
     sample = read_before[:: max(len(read_before) // _SAMPLE, 1)][:_SAMPLE]
     agreeing = 0
-    for place in sample:
+    for origin, known in zip(writer.origins(rows[sample], root), hashes[sample], strict=True):
         with suppress(OSError):
-            agreeing += photos.content_hash(writer.read_file(root, rows[place])) == hashes[place]
+            agreeing += origin.content_hash() == known
     return agreeing / len(sample) if len(sample) else 1.0

@@ -156,17 +156,17 @@ class Worker:
         self, loaded: Loaded, known: Mapping[tuple[str, int], StoredGeometry]
     ) -> tuple[Row, tuple[Photo, Hints] | None]:
         """The row so far, and the photo if it has to be extracted."""
-        item, file_stamp, data = loaded
-        row: Row = {"file_stamp": file_stamp, "hint_stamp": hint_stamp(item.box, item.landmarks)}
+        item, file_stamp, data, content_hash = loaded
+        row: Row = {"file_stamp": file_stamp, "hint_stamp": hint_stamp(item.box, item.landmarks, item.path)}
+        row["content_hash"] = content_hash
         try:
-            if isinstance(data, ImageError):
-                raise data
-            row["content_hash"] = photos.content_hash(data)
             if self._forgotten and self._forgotten.has("content", [row["content_hash"]])[0]:
                 return {"status": Status.ERASED}, None
-            if row["content_hash"] == item.known_hash:
+            if content_hash and content_hash == item.known_hash:
                 return row, None
-            photo, hints = Photo(data), parse_hints(item.box, item.landmarks)
+            if isinstance(data, ImageError):
+                raise data
+            photo, hints = photos.picture_of(item.path, data), parse_hints(item.box, item.landmarks)
             if not item.landmarks and (stored := known.get((row["content_hash"], row["hint_stamp"]))):
                 hints = replace(hints, found=stored.found_in(photo))
             return row, (photo, hints)

@@ -40,7 +40,7 @@ def follow_moves(writer: Writer, unlisted: np.ndarray, new: pd.DataFrame) -> np.
         hashes[files] = content_hashes(new["location"].iloc[files])
         sought.difference_update(hashes[files])
     found = same_photos(new[["hint_stamp"]].assign(path=new["location"], content_hash=hashes), old)
-    if moved := int((found >= 0).sum()):
+    if moved := new["location"][found >= 0].map(photos.file_of).nunique():
         log.info("Followed %s that moved within the sources.", count(moved, "file"))
     return np.append(old.index, -1)[found]
 
@@ -56,8 +56,10 @@ def content_hashes(files: Iterable[str]) -> list[str]:
 
 def _content_hash(location: str) -> str:
     """Empty if the file cannot be read, which its extraction then reports."""
-    location = photos.unescape(location)
+    location = photos.unescape(photos.file_of(location))
     try:
+        if photos.is_clip(location):
+            return photos.file_hash(location)
         fits = photos.size_and_stamp(location)[0] <= MAX_FILE_BYTES
         return photos.content_hash(locations.read_bytes(location)) if fits else ""
     except (OSError, ValueError):
@@ -81,13 +83,15 @@ def settle_vanished(
     if len(replaced):
         log.info("Dropped the old rows of %s, now found under other paths.", count(len(replaced), "photo"))
     if len(lost := np.setdiff1d(vanished, replaced)):
-        names = printable(", ".join(writer.read("path", lost[:3]))) + (", ..." if len(lost) > 3 else "")
+        files = writer.table(["source_index", "path"], lost)
+        files = files.assign(path=files["path"].map(photos.file_of)).drop_duplicates()["path"]
+        names = printable(", ".join(files.iloc[:3])) + (", ..." if len(files) > 3 else "")
         if prune:
-            log.warning("Pruned %s that vanished from the source: %s", count(len(lost), "file"), names)
+            log.warning("Pruned %s that vanished from the source: %s", count(len(files), "file"), names)
         else:
             log.warning(
                 "%s vanished from the source: %s\nThey still count in every result; --prune removes them.",
-                count(len(lost), "file"),
+                count(len(files), "file"),
                 names,
             )
     given_up, kept = (np.union1d(replaced, lost), lost[:0]) if prune else (replaced, lost)
