@@ -15,6 +15,7 @@ import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 
 def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -30,9 +31,9 @@ def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 
 def start_numba() -> None:
-    """The imports, a third of a second, that numba otherwise makes when it loads its first kernel."""
+    """All that a cached kernel needs. numba itself would ready its whole compiler, in a third of a second."""
     with global_compiler_lock:
-        cpu_target.target_context.refresh()
+        rtsys.initialize(cpu_target.target_context)
 
 
 class _KernelCache(FunctionCache):
@@ -46,8 +47,9 @@ class _KernelCache(FunctionCache):
         self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}-{digest}", digest)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        start_numba()
         try:
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # a damaged pickle raises many kinds
             with suppress(OSError):
                 self.flush()

@@ -11,8 +11,8 @@ from dfr.errors import UsageError
 from dfr.execution import worker
 from dfr.execution.pool import Pool, Processes, Threads, cores
 
-# Less work than this on one core is done before a local cluster would have paid for its start.
-SMALL_JOB_SECONDS = 4.0
+# With less work than this on one core, threads, or else plain processes, finish before a local cluster would.
+_SECONDS_ON_THREADS, _SECONDS_ON_PROCESSES = 4.0, 120.0
 _SECONDS_PER_PROCESS = 0.05  # of a small job
 
 
@@ -45,7 +45,11 @@ class Execution:
     def preload(self, *modules: str) -> None:
         """Begin to import `modules` for local worker processes, if this job could have any."""
         if self.processes and not self.scheduler:
-            worker.process_context(*modules)
+            worker.process_context(*modules, *["dfr.execution.cluster"] * self._asks_for_cluster)
+
+    @property
+    def _asks_for_cluster(self) -> bool:
+        return (self.workers or 1) > 1
 
     @contextmanager
     def pool(
@@ -57,7 +61,9 @@ class Execution:
         a long job of the command line; threads. With `isolate`, the command line never uses threads,
         since a task may crash its process.
         """
-        small = seconds < SMALL_JOB_SECONDS and not (isolate and (self.workers or 1) > 1)
+        small = seconds < _SECONDS_ON_THREADS
+        if isolate:
+            small = seconds < _SECONDS_ON_PROCESSES and not self._asks_for_cluster
         if self.has_cluster or (self.processes and not small):
             from dfr.execution import cluster
 

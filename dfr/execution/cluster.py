@@ -208,7 +208,7 @@ def _client_of(scheduler: str) -> Client:
 
 @contextmanager
 def _local_client(size: int) -> Iterator[Client]:
-    worker.process_context()
+    worker.process_context(__name__)
     settings = {
         "distributed.worker.multiprocessing-method": worker.start_method(),
         "distributed.worker.profile.enabled": False,

@@ -3,7 +3,6 @@
 import gc
 import warnings
 
-import dfr.execution.cluster  # noqa: F401
 from dfr.compiled import start_numba
 
 # A file that Pillow warns about gets a status instead.

@@ -22,9 +22,10 @@ def nothing() -> None:
 
 def one_blas_thread() -> Any:
     """A context. With more threads, sums are rounded in another order, and signatures differ."""
-    import scipy.linalg  # noqa: F401 (its own BLAS must be loaded to be limited)
     from threadpoolctl import threadpool_limits
 
+    if not _ONE_THREAD.items() <= os.environ.items():
+        import scipy.linalg  # noqa: F401 (its own BLAS must be loaded to be limited)
     return threadpool_limits(1)
 
 

@@ -95,7 +95,10 @@ def _project(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     patches, components, length = matrix.shape
     projected, whole = np.zeros((patches, components), np.float32), np.empty(length, np.int16)
     for patch in range(patches):
-        unit = max(np.abs(vectors[patch]).max() / np.float32(32767), np.float32(1e-30))
+        largest = np.float32(0)
+        for index in range(length):
+            largest = max(largest, abs(vectors[patch, index]))
+        unit = max(largest / np.float32(32767), np.float32(1e-30))
         for index in range(length):
             whole[index] = np.int32(np.rint(vectors[patch, index] / unit))
         for component in range(components):

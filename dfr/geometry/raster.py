@@ -59,8 +59,12 @@ def facing(points: np.ndarray) -> np.ndarray:
 @compiled(fastmath=True)
 def unhidden(points: np.ndarray, triangles: np.ndarray, size: int, tolerance: float) -> np.ndarray:
     """Whether each point lies within `tolerance` of the front of a Z-buffer of `size` pixels."""
-    left, top = points[:, 0].min(), points[:, 1].min()
-    scale = (size - 2) / max(points[:, 0].max() - left, points[:, 1].max() - top, 1e-6)
+    # With an array's own min and max, loading this kernel would import SciPy.
+    left, top, right, bottom = points[0, 0], points[0, 1], points[0, 0], points[0, 1]
+    for index in range(len(points)):
+        left, right = min(left, points[index, 0]), max(right, points[index, 0])
+        top, bottom = min(top, points[index, 1]), max(bottom, points[index, 1])
+    scale = (size - 2) / max(right - left, bottom - top, 1e-6)
     placed = points.copy()
     for index in range(len(placed)):
         placed[index, 0], placed[index, 1] = (

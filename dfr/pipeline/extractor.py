@@ -132,19 +132,17 @@ class Extractor:
 
     @cached_property
     def finder(self) -> FaceFinder:
-        # The networks compile without the GIL, which leaves it to numba's start.
+        # The networks compile without the GIL.
         with ThreadPoolExecutor(1) as meanwhile:
+            detector = meanwhile.submit(Detector, self.pipeline.networks)
             meanwhile.submit(start_numba)
-            return self._build_finder()
+            aligner = self._build_aligner()
+        return FaceFinder(detector.result(), aligner, self.model, self._marks)
 
-    def _build_finder(self) -> FaceFinder:
-        networks = self.pipeline.networks
-        aligner: Aligner
+    def _build_aligner(self) -> Aligner:
         if self.pipeline.spec.alignment.method == "mesh":
-            aligner = MeshAligner(networks, self.model)
-        else:
-            aligner = ProfileAligner(networks, self.model, self.pipeline.alignment_weights)
-        return FaceFinder(Detector(networks), aligner, self.model, self._marks)
+            return MeshAligner(self.pipeline.networks, self.model)
+        return ProfileAligner(self.pipeline.networks, self.model, self.pipeline.alignment_weights)
 
     @cached_property
     def _marks(self) -> np.ndarray | None:
