@@ -13,6 +13,7 @@ from unittest.mock import patch
 from every_pipeline import extract_all, sample
 from threadpoolctl import threadpool_limits
 
+from dfr.faces.blaze import BlazeNetwork
 from dfr.faces.decode import Photo
 from dfr.faces.detector import BlazeFace
 from dfr.faces.mesh import FaceMesh
@@ -35,6 +36,7 @@ STAGES = {
     "Descriptor": [(FoldedMaps, "__call__"), (Embedder, "__call__")],
     "Projection": [(Projection, "__call__")],
 }
+NETWORKS = [(openvino.InferRequest, "infer"), (BlazeNetwork, "__call__")]
 
 
 class Clock:
@@ -74,7 +76,7 @@ def main() -> None:
     files = sample(args.photos, args.images)
     extract_all(extractor, files[:64])
     with ExitStack() as patches:
-        for stage, methods in (STAGES | {None: [(openvino.InferRequest, "infer")]}).items():
+        for stage, methods in (STAGES | {None: NETWORKS}).items():
             for owner, name in methods:
                 patches.enter_context(patch.object(owner, name, clock.timed(stage, getattr(owner, name))))
         started = time.thread_time()

@@ -17,6 +17,8 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
+CPU_FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+
 
 def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """`numba.njit` without the GIL, cached on disk wherever a cache folder can be written."""

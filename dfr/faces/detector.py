@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dfr.faces.blaze import BlazeNetwork
 from dfr.faces.crops import Window, region_of
 from dfr.faces.decode import Photo
 from dfr.faces.downloads import FULL_RANGE, SHORT_RANGE
 from dfr.faces.runtime import Network, read_model
 
 MIN_SCORE = 0.4
+_PIXELS = (1 / 127.5, -1.0)
 _SAME_FACE_OVERLAP = 0.3
 _SHORT_RANGE_SMALLEST = 0.22  # of the photo's longer side; the network misses smaller faces
 _SMALLEST_TILE = 256
@@ -24,10 +26,9 @@ class Detection(NamedTuple):
 
 
 class BlazeFace:
-    def __init__(self, weights: bytes, grids: tuple[tuple[int, int], ...]) -> None:
+    def __init__(self, network: Network | BlazeNetwork, grids: tuple[tuple[int, int], ...]) -> None:
         """`grids` has the cells per side and anchors per cell of each output layer."""
-        self._network = Network(read_model(weights, ".tflite"), pixels=(1 / 127.5, -1.0))
-        self._size = self._network.input.shape[0]
+        self._network, self._size = network, network.size
         centres = [(np.mgrid[:cells, :cells][::-1].reshape(2, -1).T + 0.5) / cells for cells, _ in grids]
         repeated = [np.repeat(c, anchors, axis=0) for c, (_, anchors) in zip(centres, grids, strict=True)]
         self._anchors = np.concatenate(repeated) * self._size - 0.5
@@ -57,11 +58,12 @@ class BlazeFace:
 class Detector:
     def __init__(self, networks: dict[str, bytes]) -> None:
         self._networks = networks
-        self._short_range = BlazeFace(networks[SHORT_RANGE], ((16, 2), (8, 6)))
+        network = BlazeNetwork(read_model(networks[SHORT_RANGE], ".tflite"), _PIXELS)
+        self._short_range = BlazeFace(network, ((16, 2), (8, 6)))
 
     @cached_property
     def _full_range(self) -> BlazeFace:
-        return BlazeFace(self._networks[FULL_RANGE], ((48, 1),))
+        return BlazeFace(Network(read_model(self._networks[FULL_RANGE], ".tflite"), _PIXELS), ((48, 1),))
 
     def searches(self, photo: Photo) -> Iterator[list[Detection]]:
         """Ever more thorough searches, each with the likeliest subject first. Most photos need one."""

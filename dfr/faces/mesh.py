@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from dfr.faces.blaze import BlazeNetwork
 from dfr.faces.crops import Region, Window
 from dfr.faces.downloads import FACE_MESH
-from dfr.faces.runtime import Network, read_model
+from dfr.faces.runtime import read_model
 
 MESH_SIZE = 192
 MESH_MARGIN = 1.5  # the network's crop, against the face's extent
@@ -14,7 +15,7 @@ MESH_MARGIN = 1.5  # the network's crop, against the face's extent
 
 class FaceMesh:
     def __init__(self, networks: dict[str, bytes]) -> None:
-        self._network = Network(read_model(networks[FACE_MESH], ".tflite"), pixels=(1 / 255, 0.0))
+        self._network = BlazeNetwork(read_model(networks[FACE_MESH], ".tflite"), pixels=(1 / 255, 0.0))
 
     def __call__(self, region: Region, window: Window) -> tuple[np.ndarray, float]:
         """468 × 3 points in photo pixels, z towards the camera, and the chance that this is a face."""

@@ -44,11 +44,12 @@ class Network:
         if pixels:
             model = _taking_bytes(model, *pixels)
         self._request = core().compile_model(model, "CPU", ONE_THREAD | FLOAT32).create_infer_request()
-        self.input: np.ndarray = self._request.get_input_tensor().data[0]
+        self._input: np.ndarray = self._request.get_input_tensor().data[0]
+        self.size = len(self._input)
         self._outputs = [tensor.data[0] for tensor in self._request.output_tensors]
 
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
-        self.input[...] = image
+        self._input[...] = image
         self._request.infer(share_outputs=True)
         return self._outputs
 

@@ -10,13 +10,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-_FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
-SUPPORTED = {"+avx2", "+fma"} <= _FEATURES
-LANES = 16 if "+avx512bw" in _FEATURES else 8  # gallery faces in one register
-VNNI = ("+avx512vnni" if LANES == 16 else "+avxvnni") in _FEATURES
+from dfr.compiled import CPU_FEATURES
+
+SUPPORTED = {"+avx2", "+fma"} <= CPU_FEATURES
+LANES = 16 if "+avx512bw" in CPU_FEATURES else 8  # gallery faces in one register
+VNNI = ("+avx512vnni" if LANES == 16 else "+avxvnni") in CPU_FEATURES
 
 # One call scores ROWS probes against COLUMNS gallery faces, which fills AVX2's 16 registers.
 ROWS = 6
