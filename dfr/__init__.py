@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from dfr.errors import DfrError, UsageError
 from dfr.status import Status
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "DfrError",
     "Status",

@@ -20,7 +20,7 @@ from dfr.store.reading import Store
 
 MOST_FACES = 1024  # of the erased ones, that the rest are compared with
 _MOST_MATES = 64
-_COPY, _PERSON = "a copy of an erased photo", "resembles the erased person"
+_COPY, _PERSON = "may be a copy of an erased photo", "resembles the erased person"
 
 
 class LookAlike(NamedTuple):
