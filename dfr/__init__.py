@@ -15,6 +15,7 @@ __all__ = [
     "audit",
     "certificates",
     "check",
+    "cluster",
     "compare",
     "dashboard",
     "demo",
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from dfr.verbs.audit import audit
     from dfr.verbs.certificates import certificates
     from dfr.verbs.check import check
+    from dfr.verbs.cluster import cluster
     from dfr.verbs.compare import compare
     from dfr.verbs.dashboard import dashboard
     from dfr.verbs.demo import demo

@@ -68,11 +68,11 @@ def _counted(title: str, found: pd.DataFrame) -> str:
     return f"{title}: {len(found):,}" + f", of which {found['clear'].sum():,} clear" * bool(len(found))
 
 
-def read_neighbours(matches: Result) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def read_neighbours(matches: Result, most: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The probes' rows in ascending order, with their neighbours' scores and rows."""
-    ascending = np.argsort(matches.read("probe"))  # a Dataset has its own order
-    rows, score, index = (matches.read(name)[ascending] for name in ("probe", "score", "index"))
-    return rows, score, index
+    ascending = np.argsort(rows := matches.read("probe"))  # a Dataset has its own order
+    score, index = (matches.read(name)[ascending, :most] for name in ("score", "index"))
+    return rows[ascending], score, index
 
 
 def audit_store(store: Store, matches: Result, execution: Execution) -> tuple[Audit, pd.DataFrame]:

@@ -4,8 +4,16 @@ from functools import cached_property
 
 import numpy as np
 
-from dfr.matching.chance import POSE_PAIRS, Chance, threshold_for
-from dfr.matching.verdicts import KINDS, MISSED_MATE_RATE, Basis, Bounds, Conditions, kind_of_pair
+from dfr.matching.chance import POSE_PAIRS, Chance, deviations, threshold_for
+from dfr.matching.verdicts import (
+    GOOD_FRONTAL,
+    KINDS,
+    MISSED_MATE_RATE,
+    Basis,
+    Bounds,
+    Conditions,
+    kind_of_pair,
+)
 
 FEWEST_PEOPLE = 8  # fewer say little about anyone else
 USUAL_RATE = 0.01  # for scores that come without a false match rate
@@ -13,6 +21,7 @@ _FEWEST_FOR_QUARTILES = 100  # pairs
 # In spreads above the strangers' centre. Lower takes look-alikes for one person; higher splits people, whose
 # pairs then make the thresholds stricter.
 _ONE_PERSON = 3.5
+_LOWEST = (0.05, 0.25)  # quantiles
 MARGIN = 2  # a bound aims at a rate so many times lower, so that it holds for other photos of the kind
 
 
@@ -48,6 +57,11 @@ class Collection:
 
     def chance_by_pose(self) -> tuple[np.ndarray, np.ndarray]:
         """The strangers' centre and spread for each of POSE_PAIRS. A rare one gets those of all strangers."""
+        usual = self._fallback.same[GOOD_FRONTAL]
+        if not _has_quartiles(self._scores[self._strangers]) and 0 < usual < np.inf:
+            # As in one person's album. The pipeline's threshold says where strangers would lie.
+            spread = usual / deviations(self._fallback.false_match_rate or USUAL_RATE)
+            return np.zeros(len(POSE_PAIRS), np.float32), np.full(len(POSE_PAIRS), spread, np.float32)
         among = self._strangers if self._strangers.any() else slice(None)
         scores, poses = self._scores[among], np.unravel_index(self._kinds[among], KINDS)[0]
         each = (scores[poses == pose] for pose in range(len(POSE_PAIRS)))
@@ -92,13 +106,21 @@ class Collection:
         level = self._fallback.same.copy()
         for kind in np.flatnonzero(self.has_kind).tolist():
             if _has_quartiles(own := self._scores[self._kinds == kind]):
-                centre, spread = Chance.of(own)
-                level[kind] = min(level[kind], centre + _ONE_PERSON * spread)
-        everyone = Chance.of(self._scores)
-        level[np.isinf(level)] = everyone.centre + _ONE_PERSON * everyone.spread
+                level[kind] = min(level[kind], _one_person_from(own))
+        level[np.isinf(level)] = _one_person_from(self._scores)
         shortfall = np.nan_to_num(level[self._kinds] - self._scores)
         least = min(shortfall.min(), 0)
         return fcluster(linkage(shortfall - least, "average"), -least, "distance")
+
+
+def _one_person_from(scores: np.ndarray) -> float:
+    """Where one person fills much of the set, their pairs reach the upper quartile, but no lower."""
+    centre, spread = Chance.of(scores)
+    if _has_quartiles(scores):
+        low, high = np.nanquantile(scores, _LOWEST).tolist()
+        if 0 < (narrow := (high - low) / (deviations(_LOWEST[0]) - deviations(_LOWEST[1]))) < spread / 2:
+            centre, spread = high + narrow * deviations(_LOWEST[1]), narrow
+    return centre + _ONE_PERSON * spread
 
 
 def _has_quartiles(scores: np.ndarray) -> bool:

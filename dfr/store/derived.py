@@ -16,7 +16,7 @@ from dfr.store import schema
 from dfr.store.output import DERIVED, kind_of
 from dfr.store.reading import SavedDataset, Store
 
-Kind = Literal["matches", "audit", "report", "comparison", "store", "export"]
+Kind = Literal["matches", "audit", "report", "comparison", "store", "export", "clusters", "faces", "overlap"]
 
 
 class Output(NamedTuple):

@@ -1,6 +1,7 @@
 """Which of a store's images `--where` and `--limit` choose, and the words that say so beside a result."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -115,10 +116,22 @@ class Selection:
 
     def write_note(self, out: str) -> None:
         """Put the text in the folder `out`, or beside that file. An earlier selection's note is removed."""
-        url = locations.join(out, _NOTE) if locations.is_folder(out) else f"{out}.{_NOTE}"
+        url = _note_of(out)
         if self.is_partial:
             locations.write_bytes(url, f"{self.text}\n".encode())
         elif locations.exists(url) and locations.read_bytes(url).startswith(
             (b"Selected ", b"From a Dataset ")
         ):
             locations.remove(url)
+
+
+def remove_note_naming(out: str, people: Collection[str]) -> None:
+    """A condition may spell out an erased person's name."""
+    if locations.exists(url := _note_of(out)) and any(
+        printable(name).encode() in locations.read_bytes(url) for name in people
+    ):
+        locations.remove(url)
+
+
+def _note_of(out: str) -> str:
+    return locations.join(out, _NOTE) if locations.is_folder(out) else f"{out}.{_NOTE}"

@@ -16,6 +16,7 @@ from dfr.curation.folder import erase_in_audit, stored_findings
 from dfr.datasets import photos
 from dfr.datasets.tables import one_spelling
 from dfr.erasure import rows as store_rows
+from dfr.erasure.listings import erase_in_clusters
 from dfr.erasure.look_alikes import LookAlike, find_look_alikes
 from dfr.erasure.outputs import Outputs, find_outputs, mentions_any, summary_of
 from dfr.erasure.request import Wanted, in_every_store, resolve
@@ -240,6 +241,8 @@ def _erase(
                     log.warning(
                         "%s was stale, so its lists were deleted. `dfr audit` makes them again.", output.url
                     )
+            elif output.kind == "clusters":
+                erase_in_clusters(output.url, store, wanted.people)
             elif output.kind in ("report", "comparison") and not locations.exists(summary_of(output)):
                 saved.remove_files(output.url, (summary_of(output).rpartition("/")[2],))
             elif output.kind == "comparison":
