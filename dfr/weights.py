@@ -1,6 +1,7 @@
 """Learned arrays on disk: plain `.npz`, with large matrices as int8."""
 
 import io
+import os
 from importlib.resources import files
 from pathlib import Path
 
@@ -10,7 +11,8 @@ from dfr import locations
 
 Weights = dict[str, np.ndarray]
 
-SHIPPED = Path(str(files("dfr"))) / "models"
+FOLDER_VARIABLE = "DFR_RETRAINED"  # names a folder from `retrain --out`, to use in place of the package's
+SHIPPED = Path(os.environ.get(FOLDER_VARIABLE) or Path(str(files("dfr"))) / "models").resolve()
 _SCALE = ".scale"
 
 

@@ -1,4 +1,4 @@
-"""Pose and landmark errors on people left out of training, beside Face Mesh alone."""
+"""Failures and landmark errors on people left out of training, beside Face Mesh alone."""
 
 import argparse
 import io
@@ -33,7 +33,7 @@ def measure(public: PublicFaces) -> dict[str, float]:
         [(*face.pose, face.confidence) if face else (np.nan,) * 4 for face in public.faces],
         columns=["yaw", "pitch", "roll", "confidence"],
     )
-    error, turn = (poses.yaw - photos.pan).abs(), photos.pan.abs()
+    turn = photos.pan.abs()
     distances = pd.Series({row: _mark_distance(public, row) for row in public.rows(photos.profile)})
     unrefined = distances.mean()
     for rotation in range(ROTATIONS if public.alignment == "profile" else 0):
@@ -43,12 +43,11 @@ def measure(public: PublicFaces) -> dict[str, float]:
     mirror_yaw, mirror_roll, milliseconds = _mirrored(public)
     return {
         "Pointing'04 failed, %": 100 * poses.yaw[turn >= 0].isna().mean(),
-        "yaw error": error.mean(),
-        "  standard error over people": error.groupby(photos.person).mean().sem(),
-        "  within 45°": error[turn <= 45].mean(),
-        "  from 75°": error[turn >= 75].mean(),
-        "pitch error within 45°": (poses.pitch - photos.tilt).abs()[turn <= 45].mean(),
-        "pitch error from 75°": (poses.pitch - photos.tilt).abs()[turn >= 75].mean(),
+        # These labels say where people aimed, partly with their eyes. They are not the head's angles.
+        **{
+            f"median |yaw| when aiming {aim}° aside": poses.yaw.abs()[turn == aim].median()
+            for aim in (30, 60, 90)
+        },
         "|roll| within 45°": poses.roll.abs()[turn <= 45].mean(),
         "|roll| from 75°": poses.roll.abs()[turn >= 75].mean(),
         "CFP profiles failed, %": 100 * poses.yaw[photos.profile].isna().mean(),

@@ -1,9 +1,8 @@
-"""Yaw and occlusion errors on rendered people, whose true pose and shape are known."""
+"""How well the occlusion mask agrees with ray casting, on heads whose pose and shape are known."""
 
 import io
 
 import numpy as np
-import pandas as pd
 from PIL import Image
 
 from dfr.faces.decode import Photo
@@ -11,9 +10,6 @@ from dfr.geometry.camera import Camera, rotation_of
 from dfr.geometry.grid import grid_triangles
 from dfr.geometry.lifting import visibility
 from dfr.geometry.shape_model import IDENTITY_LENGTH
-from dfr.geometry.studio import Studio
-from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
 from dfr.pipeline.loading import load_pipeline
 
 _CLEARANCE = 1e-3  # centimetres, so that a texel's own triangle does not hide it
@@ -54,21 +50,14 @@ def mask_agreement(vertices: np.ndarray, yaw: float, pitch: float, size: int = 8
     return float(np.mean((visibility(projected, 1.0, size) > 0) == cast_rays(projected, size)))
 
 
-def main(people: int = 20, seed: int = 1) -> None:
-    extractor, studio, rng = Extractor(load_pipeline()), Studio(seed), np.random.default_rng(seed)
-    rows = []
-    for number in range(people):
-        person, vertices = studio.person(), extractor.model.grid.at(rng.standard_normal(IDENTITY_LENGTH))
-        for yaw in range(-90, 91, 15):
-            pitch = rng.uniform(-15, 15)
-            pose = extractor.finder.subject(as_photo(studio.photo(person, yaw, pitch)[0]), Hints()).pose
-            agreement = 100 * mask_agreement(vertices, yaw, pitch) if number < 4 else np.nan
-            rows.append((abs(yaw), abs(pose.yaw - yaw), abs(pose.pitch - pitch), abs(pose.roll), agreement))
-    table = pd.DataFrame(
-        rows, columns=["|yaw|", "yaw error", "pitch error", "roll error", "mask agreement, %"]
-    )
-    print(table.groupby("|yaw|").mean().round(1).T.to_string())
-    print("Up to 45°:", table[table["|yaw|"] <= 45].mean().iloc[1:].round(1).to_dict())
+def main(people: int = 4, seed: int = 1) -> None:
+    grid, rng = load_pipeline().shape_model().grid, np.random.default_rng(seed)
+    heads = [grid.at(rng.standard_normal(IDENTITY_LENGTH)) for _ in range(people)]
+    for yaw in range(0, 91, 15):
+        shares = [
+            mask_agreement(head, side * yaw, rng.uniform(-15, 15)) for head in heads for side in (1, -1)
+        ]
+        print(f"{yaw:>2}°: the mask agrees on {100 * np.mean(shares):.1f}% of texels")
 
 
 if __name__ == "__main__":

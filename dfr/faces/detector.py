@@ -18,6 +18,7 @@ _PIXELS = (1 / 127.5, -1.0)
 _SAME_FACE_OVERLAP = 0.3
 _SHORT_RANGE_SMALLEST = 0.22  # of the photo's longer side; the network misses smaller faces
 _SMALLEST_TILE = 256
+_PADDING = 1.6
 
 
 class Detection(NamedTuple):
@@ -74,29 +75,48 @@ class Detector:
             yield _by_prominence(near, whole)
         yield _by_prominence(near + self._full_range(photo, whole), whole)
         # A face that touches the edges is found only with a margin.
-        padded = whole._replace(side=1.6 * whole.side)
+        padded = whole._replace(side=_PADDING * whole.side)
         yield _by_prominence(self._short_range(photo, padded), whole)
         for degrees in (90, -90, 180, 45, -45):
             turned = whole._replace(side=1.15 * whole.side, angle=math.radians(degrees))
             found = self._short_range(photo, turned) or self._full_range(photo, turned)
             yield _by_prominence(found, whole)
         for divisions in (3, 8):
-            yield _by_prominence(self._in_tiles(photo, divisions), whole)
+            found = [face for tile in _tiles(photo, divisions) for face in self._full_range(photo, tile)]
+            yield _by_prominence(found, whole)
 
-    def every_face(self, photo: Photo) -> list[Detection]:
-        """The upright faces of a group photo."""
+    def upright(self, photo: Photo) -> list[Detection]:
+        """The faces that either network finds in the whole photo."""
         whole = whole_of(photo)
-        found = self._short_range(photo, whole) + self._full_range(photo, whole)
-        found += self._in_tiles(photo, 3) + self._in_tiles(photo, 8)
-        return _by_prominence(found, whole)
+        return _by_prominence(self._short_range(photo, whole) + self._full_range(photo, whole), whole)
 
-    def _in_tiles(self, photo: Photo, divisions: int) -> list[Detection]:
-        side = 1.25 * max(photo.size) / divisions
-        if side < _SMALLEST_TILE:
-            return []
-        counts = [math.ceil(length * divisions / max(photo.size)) for length in photo.size]
-        xs, ys = ((np.arange(n) + 0.5) * length / n for n, length in zip(counts, photo.size, strict=True))
-        return [face for x in xs for y in ys for face in self._full_range(photo, Window(x, y, side))]
+    def every_face(self, photo: Photo) -> Iterator[Detection]:
+        """All that may be a face in a group photo, whichever way up. One face may come more than once."""
+        whole = whole_of(photo)
+        # A face that is cut by the frame is found only by a window that reaches well beyond it.
+        large = [whole, whole._replace(side=_PADDING * whole.side), *_tiles(photo, 2, to_edges=True)]
+        small = [whole, *_tiles(photo, 3, to_edges=True), *_tiles(photo, 8, to_edges=True)]
+        for degrees in (0, 90, -90, 180):
+            found = [
+                face
+                for network, windows in ((self._short_range, large), (self._full_range, small))
+                for window in windows
+                for face in network(photo, window._replace(angle=math.radians(degrees)))
+            ]
+            yield from sorted(found, key=lambda face: -face.score)
+
+
+def _tiles(photo: Photo, divisions: int, *, to_edges: bool = False) -> list[Window]:
+    """Overlapping squares, `divisions` to the longer side. `to_edges` centres the outer ones on the frame."""
+    side = 1.25 * max(photo.size) / divisions
+    if side < _SMALLEST_TILE and divisions > 2:
+        return []
+    counts = [math.ceil(length * divisions / max(photo.size)) for length in photo.size]
+    xs, ys = (
+        (np.arange(n + 1) if to_edges else np.arange(n) + 0.5) * length / n
+        for n, length in zip(counts, photo.size, strict=True)
+    )
+    return [Window(x, y, side) for x in xs for y in ys]
 
 
 def whole_of(photo: Photo) -> Window:

@@ -17,6 +17,7 @@ CELLS = 24  # per side of the texture
 _SCALES, _ORIENTATIONS, _DIRECTIONS = 4, 8, 12
 CHANNELS = _SCALES * _ORIENTATIONS + _DIRECTIONS + 3
 _GRADIENT_SHARE, _COLOUR_SHARE = 0.6, 0.3
+_EXPOSURE, _LEAST_CONTRAST = 130, 0.15  # in the middle of the face: the mean green, and its spread over that
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 # The channel that each one becomes in a mirror.
 _MIRRORED = np.concatenate(
@@ -66,8 +67,8 @@ class FoldedMaps:
         return _fold(self.unfolded(texture, visibility), seen**2 + 1e-4, _MIRRORED)
 
     def unfolded(self, texture: np.ndarray, visibility: np.ndarray) -> np.ndarray:
-        """CHANNELS × CELLS × CELLS values."""
-        planes = _filled(texture, visibility)
+        """CHANNELS × CELLS × CELLS values, which are the same at any exposure."""
+        planes = _exposed(_filled(texture, visibility))
         grey = cv2.sqrt((_LUMA @ planes.reshape(3, -1)).reshape(visibility.shape) + 4)
         gabor = _levelled(self._gabor(grey).reshape(-1, CELLS, CELLS), 1.5, 0.15)
         gradients = _rectified_gradients(cv2.GaussianBlur(grey, (0, 0), self._grain), self._directions)
@@ -87,6 +88,14 @@ def _filled(texture: np.ndarray, visibility: np.ndarray) -> np.ndarray:
     sums = shrink @ (planes.reshape(-1, size) @ shrink.T).reshape(4, size, CELLS)
     sums += 0.02 * sums.mean(axis=(1, 2), keepdims=True) + 1e-6
     return planes[:3] + (1 - trust) * (spread @ (sums[:3] / sums[3]) @ spread.T)
+
+
+def _exposed(planes: np.ndarray) -> np.ndarray:
+    """Every face is made as bright as any other, and a hazy one gets some of its contrast back."""
+    margin = planes.shape[1] // 4
+    mean, spread = (each.item() for each in cv2.meanStdDev(planes[1, margin:-margin, margin:-margin]))
+    haze = max(0.0, mean - (spread + 1) / _LEAST_CONTRAST)
+    return np.maximum(planes - haze, 0) * np.float32(_EXPOSURE / (mean - haze + 2))
 
 
 def _levelled(energies: np.ndarray, reach: float, floor: float) -> np.ndarray:

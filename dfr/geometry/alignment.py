@@ -9,16 +9,15 @@ from dfr.faces.crops import Region, Window
 from dfr.faces.mesh import MESH_MARGIN, FaceMesh, window_for
 from dfr.geometry.camera import Camera, Pose, pose_of
 from dfr.geometry.grid import places_of
-from dfr.geometry.profile_net import ProfileNet, window_of
+from dfr.geometry.profile_net import Estimate, ProfileNet, window_of
 from dfr.geometry.shape_model import Fit, PointFitter, ShapeModel
 from dfr.lockstep import Steps
 from dfr.weights import Weights
 
 HAND_OVER = (36.0, 55.0)  # degrees of yaw over which Face Mesh gives way to the profile network
-# Real photos' pose labels lie further out than the camera that best places their landmarks. The reported
-# yaw follows the labels: by a gain on Face Mesh, and over this range by the network's own correction.
-_MESH_YAW_GAIN = 1.05
-_CORRECTED_TURN = (51.0, 66.0)
+_STEEP = (24.0, 42.0)  # likewise for pitch, up or down
+# Face Mesh sees too little of any nod, so its fit is held to the network's: see `PointFitter`.
+_NOD_FIRMNESS = 2000.0
 # A tight crop can pass for a profile. Below these turns of its own and of the network, Face Mesh overrules.
 _UNSATURATED_TURN = (32.0, 37.0)
 _DOUBTED_TURN = (58.0, 64.0)
@@ -50,13 +49,20 @@ class MeshAligner:
         fit, presence = yield from self.refine(region, points, self._fitter.rigid(points)[0])
         return Alignment(fit, presence, pose_of(fit.camera.rotation))
 
-    def refine(self, region: Region, points: np.ndarray, camera: Camera) -> Steps[tuple[Fit, float]]:
-        """The fit on the crop that `points` give, and the chance that it shows a face."""
-        window = window_for(points, camera.lean)
+    def refine(
+        self, region: Region, points: np.ndarray, camera: Camera, firmness: float = 0.0
+    ) -> Steps[tuple[Fit, float]]:
+        """The fit on the crop that `points` give, and the chance that it shows a face.
+
+        With `firmness`, the fit keeps to the nod of `camera`.
+        """
+        # Face Mesh learned from crops with level eyes. With the head's axis upright instead, it would read
+        # the nod of a turned head as a roll.
+        window = window_for(points, camera.eye_line)
         yield
         points, presence = self._face_mesh(region, window)
         yield
-        return self._fitter(points), presence
+        return self._fitter(points, camera.rotation if firmness else None, firmness), presence
 
 
 class ProfileAligner:
@@ -67,30 +73,36 @@ class ProfileAligner:
         self._network = ProfileNet(weights)
 
     def __call__(self, region: Region, detected: Window) -> Steps[Alignment]:
-        estimate = self._network(region, detected._replace(side=MESH_MARGIN * detected.side))
-        if (
-            abs(estimate.fit.camera.turn) > HAND_OVER[0] - 6
-            or estimate.error > 0.5
-            or estimate.presence < 0.9
-        ):
-            estimate = self._network(region, window_of(estimate.fit.camera))
+        estimate = self._estimate(region, detected)
         yield
         fit = estimate.fit
-        confidence = estimate.presence / (1 + (estimate.error / 0.9) ** 3)
-        share = float(np.interp(abs(fit.camera.turn), HAND_OVER, (1, 0)))
-        doubt = float(np.interp(abs(fit.camera.turn), _DOUBTED_TURN, (1, 0)))
-        if doubt > 0 and estimate.presence > 0.02:
-            refined, presence = yield from self._mesh.refine(region, self._mesh_points.seen(fit), fit.camera)
-            overruled = doubt * float(np.interp(abs(refined.camera.turn), _UNSATURATED_TURN, (1, 0)))
-            share = max(share, overruled) * presence
+        # The network is nearly certain of real faces, and often half sure of things that it never saw.
+        belief = estimate.presence**3
+        confidence = belief / (1 + (estimate.error / 0.9) ** 3)
+        level = _fading(pose_of(fit.camera.rotation).pitch, _STEEP)
+        doubt = _fading(fit.camera.turn, _DOUBTED_TURN)
+        if doubt * level > 0 and belief > 0.05:
+            points, firmness = self._mesh_points.seen(fit), _NOD_FIRMNESS * confidence
+            refined, presence = yield from self._mesh.refine(region, points, fit.camera, firmness)
+            overruled = doubt * _fading(refined.camera.turn, _UNSATURATED_TURN)
+            share = max(_fading(fit.camera.turn, HAND_OVER), overruled) * level * presence
             fit = _blend(fit, refined, share)
-            confidence += 0.5 * share * (1 - confidence) * estimate.presence**0.25
-        pose = pose_of(fit.camera.rotation)
-        turn = estimate.fit.camera.turn
-        correction = float(np.interp(abs(turn), _CORRECTED_TURN, (0, 1))) * (estimate.turn - turn)
-        correction *= 1 - share
-        yaw = pose.yaw * (1 + share * (_MESH_YAW_GAIN - 1)) + correction
-        return Alignment(fit, confidence, pose._replace(yaw=yaw))
+            confidence += 0.5 * share * (1 - confidence) * belief
+        return Alignment(fit, confidence, pose_of(fit.camera.rotation))
+
+    def _estimate(self, region: Region, detected: Window) -> Estimate:
+        """The network's reading, repeated on the crop that it gives unless Face Mesh will do the rest."""
+        estimate = self._network(region, detected._replace(side=MESH_MARGIN * detected.side))
+        yaw, pitch, _ = pose_of(estimate.fit.camera.rotation)
+        is_easy = abs(yaw) <= HAND_OVER[0] - 6 and abs(pitch) <= _STEEP[0] - 6
+        if is_easy and estimate.error <= 0.5 and estimate.presence >= 0.9:
+            return estimate
+        return self._network(region, window_of(estimate.fit.camera))
+
+
+def _fading(angle: float, limits: tuple[float, float]) -> float:
+    """1 for an angle within the first limit either way, falling to 0 at the second."""
+    return min(1.0, max(0.0, (limits[1] - abs(angle)) / (limits[1] - limits[0])))
 
 
 def _blend(first: Fit, second: Fit, share: float) -> Fit:

@@ -39,6 +39,11 @@ class Camera(NamedTuple):
         return math.atan2(self.rotation[0, 1], self.rotation[1, 1])
 
     @property
+    def eye_line(self) -> float:
+        """The clockwise angle of the line between the eyes in the image, in radians."""
+        return math.atan2(-self.rotation[1, 0], self.rotation[0, 0])
+
+    @property
     def turn(self) -> float:
         """Degrees by which the head is turned about its own vertical axis, away from the camera."""
         return math.degrees(math.atan2(self.rotation[2, 0], self.rotation[2, 2]))

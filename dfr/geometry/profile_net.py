@@ -18,8 +18,8 @@ PIVOT = np.array([0.0, 0.5, 8.0], np.float32)  # the point of the head at the wi
 # Output channels and stride of each 3 × 3 convolution; those of stride 1 are residual.
 LAYERS = ((16, 2), (32, 2), (32, 1), (64, 2), (64, 1), (64, 1), (128, 2), (128, 1))
 COEFFICIENTS = np.r_[:30, IDENTITY_LENGTH : IDENTITY_LENGTH + 10]
-# Head's y and z axes (3 + 3), log scale, pivot (2), log error, presence, the coefficients, extra turn.
-OUTPUTS = 12 + len(COEFFICIENTS)
+# Head's y and z axes (3 + 3), log scale, pivot (2), log error, presence, and the coefficients.
+OUTPUTS = 11 + len(COEFFICIENTS)
 SHIFT_UNIT = 8.0  # pixels
 
 
@@ -27,8 +27,6 @@ class Estimate(NamedTuple):
     fit: Fit
     error: float  # the expected error of a landmark, in centimetres
     presence: float  # the chance that the crop shows a roughly upright face
-    # The turn as pose labels have it. The camera that best places a real profile's landmarks turns less.
-    turn: float
 
 
 def window_of(camera: Camera) -> Window:
@@ -77,7 +75,7 @@ class ProfileNet:
         camera = Camera(np.column_stack([right, up, forward]), scale, np.zeros(2))
         shift = (INPUT_SIZE - 1) / 2 + SHIFT_UNIT * output[7:9] - camera.project(PIVOT)[:2]
         shape = np.zeros(SHAPE_LENGTH, np.float32)
-        shape[COEFFICIENTS] = output[11:-1]
+        shape[COEFFICIENTS] = output[11:OUTPUTS]
         fit = Fit(camera._replace(shift=shift).moved(window.to_photo(INPUT_SIZE)), shape)
         presence = 0.5 + 0.5 * math.tanh(output[10] / 2)
-        return Estimate(fit, math.exp(output[9]), presence, camera.turn + math.degrees(output[-1]))
+        return Estimate(fit, math.exp(output[9]), presence)

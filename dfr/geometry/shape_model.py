@@ -1,11 +1,12 @@
 """The linear shape model, and its fit to points with depth."""
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from dfr.geometry.camera import FLIP_Y, Camera
+from dfr.geometry.camera import FLIP_Y, Camera, rotation_of
 from dfr.weights import Weights
 
 IDENTITY_LENGTH = 100
@@ -76,8 +77,11 @@ class PointFitter:
         self._grams = np.reshape(grams, (9, -1)).astype(np.float32)
         self._ridge = np.diag([stiffness] * len(points.basis) + [0.0] * len(rigid)).astype(np.float32)
 
-    def rigid(self, seen: np.ndarray) -> tuple[Camera, np.ndarray]:
-        """The camera that lays the mean shape on the points, and the points in the head's frame."""
+    def rigid(self, seen: np.ndarray, nod_of: np.ndarray | None = None) -> tuple[Camera, np.ndarray]:
+        """The camera that lays the mean shape on the points, and the points in the head's frame.
+
+        With `nod_of`, the head is raised or lowered as far as it is in that rotation.
+        """
         mean, seen = self._points.mean, seen * FLIP_Y.astype(np.float32)
         model_centre, centre = self._weights @ mean, self._weights @ seen
         source, target = mean - model_centre, seen - centre
@@ -85,15 +89,20 @@ class PointFitter:
         u, spread, vt = np.linalg.svd((target.T @ weighted).astype(float))
         u[:, 2] *= np.sign(np.linalg.det(u @ vt))
         rotation, scale = u @ vt, spread.sum() / np.vdot(weighted, source)
+        if nod_of is not None:
+            gap = rotation.T @ nod_of
+            rotation = rotation @ rotation_of(0, math.degrees(math.atan2(gap[1, 2], gap[2, 2])), 0)
         shift = (centre - scale * rotation @ model_centre) * FLIP_Y
         in_head_frame = target @ (rotation / scale).astype(np.float32) + model_centre
         return Camera(rotation, float(scale), shift[:2]), in_head_frame
 
-    def __call__(self, seen: np.ndarray) -> Fit:
-        camera, target = self.rigid(seen)
+    def __call__(self, seen: np.ndarray, nod_of: np.ndarray | None = None, firmness: float = 0.0) -> Fit:
+        """`firmness` holds the nod to that of the rotation `nod_of`, in cm² of point error per radian²."""
+        camera, target = self.rigid(seen, nod_of)
         view = camera.rotation[2]
         metric = (np.eye(3) - (1 - self._depth_weight) * np.outer(view, view)).astype(np.float32)
         normal = (metric.ravel() @ self._grams).reshape(self._ridge.shape) + self._ridge
+        normal[-4, -4] += firmness
         pull = self._weighted @ ((target - self._points.mean) @ metric).ravel()
         solved = cv2.solve(normal, pull[:, None], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
         shift, spin, growth = solved[-7:-4], solved[-4:-1].astype(float), 1 + float(solved[-1])

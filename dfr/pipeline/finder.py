@@ -12,6 +12,7 @@ from dfr.geometry.alignment import Aligner
 from dfr.geometry.camera import Pose, pose_of
 from dfr.geometry.pose_fit import fit_landmarks
 from dfr.geometry.profile_marks import refine_profile
+from dfr.geometry.profile_net import window_of
 from dfr.geometry.shape_model import ShapeModel
 from dfr.lockstep import Steps, alone
 from dfr.pipeline.face import Hints
@@ -24,6 +25,7 @@ _SURE = 0.6  # detection score × alignment confidence that ends the search
 # The detector is unsure of most profiles, and further searches place them no better.
 _SURE_PROFILE, _PROFILE_TURN = 0.4, 55.0
 _CANDIDATES = 3  # per search
+_HEAD_RADIUS_CM = 7.0
 _REGION_MARGIN = 2.4
 _REGION_SIZE = 224
 
@@ -37,6 +39,11 @@ class _Candidate(NamedTuple):
     def is_sure(self) -> bool:
         is_profile = abs(self.found.fit.camera.turn) > _PROFILE_TURN
         return self.certainty >= (_SURE_PROFILE if is_profile else _SURE)
+
+    def covers(self, window: Window) -> bool:
+        """Whether a window is centred on this fitted head, where no other face can be."""
+        camera = self.found.fit.camera
+        return math.dist(window_of(camera)[:2], window[:2]) < _HEAD_RADIUS_CM * camera.scale
 
     def beats(self, other: "_Candidate", whole: Window) -> bool:
         """Two readings of one face compete by certainty, and two faces by prominence as well."""
@@ -88,10 +95,20 @@ class FaceFinder:
         return best.found
 
     def everyone(self, photo: Photo) -> list[Found]:
-        aligned = (alone(self._align(photo, face.window, 0)) for face in self._detector.every_face(photo))
-        faces = [self._refined(found) for found in aligned if found.confidence >= MIN_CONFIDENCE] or [
-            self.subject(photo, Hints())
-        ]
+        """Each face once, the most prominent first. Raises ImageError if there is none."""
+        heads: list[_Candidate] = []
+        for window, score in self._detector.every_face(photo):
+            if any(head.is_sure and head.covers(window) for head in heads):
+                continue
+            found = alone(self._align(photo, window, 0))
+            if found.confidence >= MIN_CONFIDENCE:
+                heads.append(_Candidate(found, window_of(found.fit.camera), score * found.confidence))
+        distinct: list[_Candidate] = []
+        for head in sorted(heads, key=lambda head: -head.certainty):
+            if not any(other.covers(head.window) for other in distinct):
+                distinct.append(head)
+        distinct.sort(key=lambda head: -head.certainty * prominence(head.window, whole_of(photo)))
+        faces = [self._refined(head.found) for head in distinct] or [self.subject(photo, Hints())]
         return [found._replace(face_count=len(faces)) for found in faces]
 
     def _align(self, photo: Photo, window: Window, face_count: int) -> Steps[Found]:

@@ -1,7 +1,7 @@
 """The schema of a pipeline file."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
@@ -46,6 +46,7 @@ class PartSpec(Settings):
 class AlignmentSpec(Settings):
     """Detection and landmarks. `mesh` is Face Mesh alone."""
 
+    version: ClassVar[int] = 2
     method: Literal["profile", "mesh"] = "profile"
     refine: bool = False  # moves a profile's visible landmarks onto its features; camera and shape stay
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from dfr.faces.crops import Region, Window, region_of
 from dfr.faces.decode import Photo
-from dfr.geometry.camera import Camera, rotation_of
+from dfr.geometry.camera import Camera, pose_of, rotation_of
+from dfr.geometry.grid import AXIS_Z, head_places
 from dfr.geometry.markup import MIRRORED, profile_points
 from dfr.geometry.pose_fit import fit_landmarks
 from dfr.geometry.profile_net import PIVOT, WINDOW_CM, window_of
@@ -23,6 +24,9 @@ SAMPLE_CM = 36.0
 # where CFP defines a profile as beyond 60°.
 _CFP_YAW_SHORTFALL = 10.0
 _CFP_LEAST_YAW = 65.0
+# The share of a nod that a fit to Face Mesh shows, on photos turned in 3D by up to 30°.
+_MESH_NOD_SHARE = 0.85
+_NECK_JOINT = np.array([0.0, -5.0, 0.0])
 _INNER_FACE = np.r_[[0.3] * 8, 1.0, [0.3] * 8, [0.5] * 10, [1.0] * 41]
 
 
@@ -31,8 +35,22 @@ class Sample(NamedTuple):
     camera: Camera
     points: np.ndarray  # 68 × 2
     point_weights: np.ndarray
-    # A rotation from a pose label. It is kept out of `camera`, which places the crops and would give it away.
+    # The rotation to learn, where it is not that of `camera`, which places the crops and would give it away.
     aim: np.ndarray | None = None
+    axis_weights: tuple[float, float, float] = (0.9, 0.9, 0.9)  # how well the head's x, y and z are known
+    is_face: bool = True
+
+
+def faceless_sample(pixels: np.ndarray) -> Sample:
+    camera = Camera(np.eye(3), SAMPLE_SIZE / SAMPLE_CM, np.full(2, SAMPLE_SIZE / 2))
+    return Sample(pixels, camera, np.zeros((68, 2)), np.zeros(68), is_face=False)
+
+
+def mesh_sample(photo: Photo, fit: Fit, markup: LinearPoints) -> Sample:
+    """A photo that Face Mesh has fitted, with the whole of its nod."""
+    sample, _ = cut_sample(photo, fit, markup)
+    unseen = pose_of(fit.camera.rotation).pitch * (1 / _MESH_NOD_SHARE - 1)
+    return sample._replace(aim=fit.camera.rotation @ rotation_of(0, unseen, 0))
 
 
 def cut_sample(photo: Photo, fit: Fit, markup: LinearPoints) -> tuple[Sample, np.ndarray]:
@@ -57,12 +75,14 @@ def marked_profiles(file: Path, photo: Photo, fit: Fit, markup: LinearPoints) ->
     points, numbers = cfp_marks(file)
     side = -1 if numbers[0] == 0 else 1
     marked = fit_landmarks(points, markup.select(numbers), yaw=75 * side, stiffness=0.5).camera
-    shortfall = max(_CFP_YAW_SHORTFALL, _CFP_LEAST_YAW - abs(marked.turn))
+    turn = side * max(abs(marked.turn) + _CFP_YAW_SHORTFALL, _CFP_LEAST_YAW)
     sample, to_sample = cut_sample(photo, fit, markup)
     weights = np.zeros(68)
     weights[numbers] = _INNER_FACE[numbers]
     sample.points[numbers] = points @ to_sample[:, :2].T + to_sample[:, 2]
-    sample = sample._replace(point_weights=weights, aim=marked.rotation @ rotation_of(side * shortfall, 0, 0))
+    # Marks on one side of a head cannot tell a nod from a roll, so they give only the turn.
+    aim = fit.camera.rotation @ rotation_of(turn - fit.camera.turn, 0, 0)
+    sample = sample._replace(point_weights=weights, aim=aim, axis_weights=(0, 0.4, 0.5))
     corners = np.array([(0, 0), photo.size]) @ to_sample[:, :2].T + to_sample[:, 2]
     columns, rows = (
         np.arange(SAMPLE_SIZE)[:, None]
@@ -86,14 +106,16 @@ def turned_samples(
     size = SAMPLE_SIZE * 3 // 2
     for _ in range(count):
         side = np.sign(skin.facing + rng.normal(0, 5))
-        yaw = side * (rng.uniform(45, 100) if rng.random() < 0.75 else rng.uniform(0, 45))
-        pitch = rng.uniform(-60, 60) if rng.random() < 0.3 else rng.normal(0, 13)
+        yaw = side * (rng.uniform(45, 100) if rng.random() < 0.62 else rng.uniform(0, 45))
+        # Real photos already teach the level, near-frontal face.
+        is_steep = rng.random() < (0.35 if abs(yaw) > 45 else 0.75)
+        pitch = rng.uniform(-60, 60) if is_steep else rng.normal(0, 13)
         shape = fit.shape.copy()
         # One photo says little of the profile's line, which must vary all the same.
         shape[:IDENTITY_LENGTH] += 0.75 * rng.standard_normal(IDENTITY_LENGTH)
         camera = Camera(rotation_of(yaw, pitch, 0), size / SAMPLE_CM, np.zeros(2))
         camera = camera._replace(shift=(size - 1) / 2 - camera.project(PIVOT)[:2])
-        vertices = grid.at(shape)
+        vertices = _on_a_body(_with_hair(grid.at(shape), rng), yaw, pitch, rng)
         light = camera.rotation.T @ (rng.normal(0, 0.7), rng.normal(0.5, 0.4), 1.0)
         lit = shade(skin.texture, vertices, light, rng.uniform(0.35, 0.95))
         image, covered = render(camera.project(vertices), lit, size, size)
@@ -104,6 +126,24 @@ def turned_samples(
         camera = camera.moved(shrink)
         pixels = cv2.resize(image, (SAMPLE_SIZE,) * 2, interpolation=cv2.INTER_AREA)
         yield Sample(pixels, camera, camera.project(markup.at(shape))[:, :2], _weights(camera))
+
+
+def _with_hair(vertices: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The head grid with an uneven layer on its scalp, since a real head's outline is seldom its skull's."""
+    azimuth, height = np.moveaxis(head_places(), -1, 0)
+    hairline = np.interp(np.abs(azimuth), [40, 75, 105, 130], [9, 6, 4, rng.uniform(-14, -2)])
+    lumps = cv2.resize(rng.uniform(0.3, 1, (4, 7)), height.shape[::-1], interpolation=cv2.INTER_CUBIC)
+    thickness = rng.uniform(-0.1, 0.4) * lumps * ((height - hairline) / 3).clip(0, 1)
+    outwards = (vertices - (0, 4, AXIS_Z)) * np.where(height[..., None] > 4, 1, (1, 0, 1))
+    return vertices + thickness.clip(0)[..., None] * outwards
+
+
+def _on_a_body(vertices: np.ndarray, yaw: float, pitch: float, rng: np.random.Generator) -> np.ndarray:
+    """The head grid with shoulders that follow only part of its pose, so that they give nothing away."""
+    lag = rng.uniform(0, 1, 2) * (min(1, 45 / max(abs(yaw), 1)), min(1, 35 / max(abs(pitch), 1)))
+    body = rotation_of(yaw, pitch, 0).T @ rotation_of(yaw * (1 - lag[0]), pitch * (1 - lag[1]), 0)
+    below_chin = ((-9.5 - head_places()[..., 1:]) / 5).clip(0, 1)
+    return (vertices + below_chin * ((vertices - _NECK_JOINT) @ (body - np.eye(3)).T)).astype(np.float32)
 
 
 def _backdrop(photos: list[np.ndarray], size: int, rng: np.random.Generator) -> np.ndarray:
@@ -142,10 +182,12 @@ def jittered(sample: Sample, rng: np.random.Generator) -> tuple[Region, Window, 
 
 
 def _degraded(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    chances = rng.random(5)
+    chances = rng.random(7)
     tone = (np.linspace(0, 1, 256)[:, None] ** np.exp(rng.normal(0, 0.3))) * np.exp(
         rng.normal(0.05, 0.15) + rng.normal(0, 0.07, 3)
     )
+    if chances[4] < 0.06:  # darkness
+        tone *= np.exp(rng.uniform(-3, -0.7))
     pixels = cv2.LUT(pixels, (255 * tone).clip(0, 255).astype(np.uint8)[None])
     if chances[0] < 0.15:
         pixels = cv2.cvtColor(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
@@ -163,9 +205,15 @@ def _degraded(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             (rng.uniform(0, 220) + rng.normal(0, 20, 3)).tolist(),
             -1,
         )
+    if chances[5] < 0.05:  # a mask or dark glasses
+        y, height, level = (92, 15, 250) if rng.random() < 0.5 else (60, 7, 50)
+        centre, reach = rng.normal((72, y), 3).astype(int), rng.normal((26, height), 2).clip(1).astype(int)
+        cv2.ellipse(pixels, centre.tolist(), reach.tolist(), 0, 0, 360, rng.uniform(0, level, 3).tolist(), -1)
     if chances[3] < 0.3:  # a tight crop
         top, left, bottom, right = (
             SAMPLE_SIZE / 2 - rng.uniform(0.3, 0.55, 4) * WINDOW_CM * SAMPLE_SIZE / SAMPLE_CM
         ).astype(int)
         pixels[:top], pixels[-bottom:], pixels[:, :left], pixels[:, -right:] = 0, 0, 0, 0
+    if chances[6] < 0.06:  # a face cut by the frame
+        np.rot90(pixels, int(rng.integers(4)))[: int(SAMPLE_SIZE * rng.uniform(0.33, 0.47))] = 0
     return pixels

@@ -18,7 +18,7 @@ from dfr.weights import Weights
 
 BATCH = 128
 _HIDDEN = 192
-_NOT_A_FACE = 0.06  # the share of crops that miss the face, or show it on its side or upside down
+_MISSED = 0.05  # the share of crops that miss the face, or show it on its side or upside down
 
 Mixture = Sequence[tuple[float, Sequence[Sample]]]
 
@@ -134,18 +134,18 @@ def _batch(mixture: Mixture, rng: np.random.Generator) -> list[Tensor]:
     for choice in rng.choice(len(mixture), BATCH, p=shares / shares.sum()):
         pool = mixture[choice][1]
         region, window, sample = jittered(pool[rng.integers(len(pool))], rng)
-        is_face = rng.random() > _NOT_A_FACE
-        if not is_face and rng.random() < 0.5:
+        is_missed = sample.is_face and rng.random() < _MISSED
+        is_face = sample.is_face and not is_missed
+        if is_missed and rng.random() < 0.5:
             window = window._replace(angle=sample.camera.lean + rng.uniform(0.45, 1.55) * math.pi)
-        elif not is_face:
+        elif is_missed:
             x, y = 72 + rng.choice([-1, 1], 2) * rng.uniform(25, 50, 2)
             window = window._replace(x=x, y=y, side=rng.uniform(25, 60))
         to_crop = cv2.invertAffineTransform(window.to_photo(layout.INPUT_SIZE))
         camera = sample.camera if sample.aim is None else sample.camera._replace(rotation=sample.aim)
         camera = camera.moved(to_crop)
         points = sample.points @ to_crop[:, :2].T + to_crop[:, 2]
-        # A label tells where the nose points, and nothing of roll.
-        axis_weights = is_face * np.array([0.7, 0.6, 0.7] if sample.aim is None else [0, 0, 0.5])
+        axis_weights = is_face * np.array(sample.axis_weights)
         crop = layout.network_input(region, window)
         rows.append(
             (
@@ -166,7 +166,7 @@ def _loss(output: Tensor, mean: Tensor, basis: Tensor, *labels: Tensor) -> tuple
     forward = functional.normalize(output[:, 3:6])
     up = functional.normalize(output[:, :3] - (output[:, :3] * forward).sum(1, keepdim=True) * forward)
     rotation = torch.stack([torch.linalg.cross(up, forward), up, forward], dim=2)
-    shape = output[:, 11:-1]
+    shape = output[:, 11:]
     turned = (mean + (shape @ basis).reshape(-1, 68, 3)) @ rotation[:, :2].mT * torch.tensor([1.0, -1.0])
     scale = output[:, 6, None, None].exp() * layout.INPUT_SIZE / layout.WINDOW_CM
     projected = scale * turned + (layout.INPUT_SIZE - 1) / 2 + layout.SHIFT_UNIT * output[:, None, 7:9]
@@ -174,16 +174,12 @@ def _loss(output: Tensor, mean: Tensor, basis: Tensor, *labels: Tensor) -> tuple
     marked = point_weights.sum(1) > 0
     error = ((distances * point_weights).sum(1) / point_weights.sum(1).clamp(1e-6))[marked]
     axis_error = ((rotation - true_rotation).square().sum(1) + 1e-4).sqrt()
-    turn, true_turn = (torch.atan2(r[:, 2, 0], r[:, 2, 2]) for r in (rotation.detach(), true_rotation))
-    turn_error = (turn + output[:, -1] - true_turn).abs()
-    is_labelled = axis_weights[:, 0] == 0
     log_error = output[marked, 9]
     loss = (
         (distances * point_weights).sum(1).div(point_weights.sum(1).clamp(20)).mean()
         + (axis_error * axis_weights).sum(1).mean()
-        + (turn_error * is_face * (0.4 + 1.6 * is_labelled)).mean()
         + 0.0015 * shape.square().sum(1).mean()
         + 0.05 * (log_error + error.detach() * (-log_error).exp()).mean()
-        + 0.3 * functional.binary_cross_entropy_with_logits(output[:, 10], is_face)
+        + 0.5 * functional.binary_cross_entropy_with_logits(output[:, 10], is_face)
     )
     return loss, error.mean().item()

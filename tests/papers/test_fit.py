@@ -88,6 +88,15 @@ def test_the_stages_that_learn_from_labels_recognise_other_people(name, part, pe
     assert dfr.run(rendered, tmp_path / "run", pipeline=own).metrics["rank1"] > 0.5  # chance is 1 in 6
 
 
+def test_default_is_fitted_with_its_adaptations_and_finds_other_peoples_profiles(people, rendered, tmp_path):
+    pipeline = {"extends": "default", "parts": {"face": {"projection": {"components": 16}}}}
+    own = dfr.fit(people, tmp_path / "own", pipeline=pipeline, false_match_rate=RATE, workers=1)
+    assert {"pose_offsets", "from_profile", "crowd_axes"} < load_pipeline(own).stored(
+        "face.projection"
+    ).keys()
+    assert dfr.run(rendered, tmp_path / "run", pipeline=own).metrics["rank1"] > 0.6  # chance is 1 in 6
+
+
 def test_the_command_can_set_a_threshold_alone_from_tar_shards(people, cli, tmp_path):
     with tarfile.open(tmp_path / "all.tar", "w") as shard:
         for photo in sorted(people.parent.glob("*/*.jpg")):

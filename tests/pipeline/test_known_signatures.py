@@ -9,6 +9,7 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from typing import Literal, get_args, get_origin
 from unittest.mock import patch
 
 import cv2
@@ -22,6 +23,7 @@ from dfr.geometry.lifting import Lifted
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.loading import load_pipeline
 from dfr.pipeline.reading import merged, pipeline_names
+from dfr.pipeline.spec import AlignmentSpec, PartSpec, PipelineSpec
 
 HERE = Path(__file__).parent
 KNOWN = HERE / "known_signatures.json"
@@ -116,6 +118,31 @@ def test_the_fingerprint_stands_for_the_same_rounding_in_a_network(name, pipelin
 def test_another_rounding_would_be_noticed(name, value, pipelines, monkeypatch):
     monkeypatch.setattr(eight_bit, name, value)
     assert distance(of_network_alone(pipelines["sface"]), f"{pipelines['sface'].fingerprint}-network") > 0.003
+
+
+def choices(kind):
+    """Each value of a setting that picks other code: a method, a named choice, or a switch turned on."""
+    for name, field in kind.model_fields.items():
+        if get_origin(field.annotation) is Literal:
+            yield from ((kind, name, value) for value in get_args(field.annotation))
+        elif field.annotation is bool:
+            yield from ((kind, name, value) for value in {True, field.default})
+
+
+def test_every_kind_of_stage_has_a_known_signature(pipelines):
+    fields = (*PipelineSpec.model_fields.values(), *PartSpec.model_fields.values())
+    kinds = {kind for field in fields for kind in get_args(field.annotation) if hasattr(kind, "version")}
+    specs = [pipeline.spec for pipeline in pipelines.values()]
+    stages = [stage for spec in specs for stage in (*dict(spec.stages()).values(), *spec.parts.values())]
+    missing = [
+        (kind.__name__, name, value)
+        for each in {*kinds, AlignmentSpec, PartSpec}
+        for kind, name, value in choices(each)
+        if not any(isinstance(stage, kind) and getattr(stage, name) == value for stage in stages)
+    ]
+    assert missing == [], "add a pipeline to CASES"
+    assert {type(stage) for stage in stages} == {*kinds, AlignmentSpec, PartSpec}
+    assert not any(pipeline.unfitted for pipeline in pipelines.values())
 
 
 if __name__ == "__main__":

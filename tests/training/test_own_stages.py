@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dfr.features.folded import FoldedBlocks, FoldedMaps
-from dfr.features.projection import Projection, unit_rows
+from dfr.features.projection import Projection, pose_shares, unit_rows
 from dfr.geometry.camera import Camera, rotation_of
 from dfr.geometry.shape_model import ShapeModel
 from dfr.matching.scoring import Calibration
@@ -13,6 +13,7 @@ from dfr.matching.tiles import calibrate
 from dfr.pipeline.calibration import YAW_EDGES, fit_decision
 from dfr.pipeline.spec import Decision
 from dfr.pipeline.stages.projections import Discriminant
+from dfr.training.adapting import fit_crowd, fit_profile_maps
 from dfr.training.discriminant import fit_discriminant
 from dfr.training.profile_samples import SAMPLE_SIZE, Sample, jittered
 from dfr.weights import SHIPPED, expand, load_weights, quantised
@@ -39,6 +40,11 @@ def test_what_the_mask_hides_does_not_reach_the_features():
     other = np.hstack([texture[:, :53], texture_of(rng)[:, 53:]])
     np.testing.assert_allclose(maps(texture, seen), maps(other, seen), atol=1e-4)
     np.testing.assert_allclose(FoldedBlocks(4, 2).means(seen), 1)
+
+
+def test_darkness_does_not_reach_the_features():
+    maps, seen, texture = FoldedMaps(96), np.ones((96, 96), np.float32), texture_of(np.random.default_rng(0))
+    assert np.abs(maps(texture // 4, seen) - maps(texture // 4 * 4, seen)).max() < 0.01
 
 
 def test_the_discriminant_finds_people_under_a_larger_nuisance():
@@ -94,3 +100,38 @@ def test_quantising_loses_under_half_a_step(seed):
     matrix = np.random.default_rng(seed).standard_normal((3, 4, 20)) * [[1e-4], [1], [100], [0]]
     restored = expand(quantised({"matrix": matrix}, "matrix"))["matrix"]
     assert (np.abs(restored - matrix) <= np.abs(matrix).max(axis=-1, keepdims=True) / 253).all()
+
+
+def test_the_profile_map_undoes_what_turning_does_and_stays_put_with_few_faces():
+    rng = np.random.default_rng(0)
+    frontal, turning = (
+        unit_rows(rng.standard_normal((600, 2, 12))),
+        np.linalg.qr(rng.normal(size=(12, 12)))[0],
+    )
+    profiles = unit_rows(frontal @ turning + 0.1 * rng.standard_normal(frontal.shape))
+
+    def mapped(shares):
+        maps = fit_profile_maps(profiles[:500], frontal[:500], shares)
+        stored = {"mean": np.zeros((2, 12)), "matrix": np.array([np.eye(12)] * 2), "from_profile": maps}
+        project = Projection(quantised(stored, "matrix", "from_profile"))
+        np.testing.assert_allclose(project(frontal[0], 20), frontal[0], atol=1e-3)
+        return np.array([project(face, -80) for face in profiles[500:]])
+
+    assert np.vecdot(mapped(np.full(500, 1 / 500)), frontal[500:]).mean() > 0.9
+    assert np.vecdot(mapped(np.full(500, 1e-5)), profiles[500:]).mean() > 0.99
+
+
+def test_a_face_that_resembles_many_strangers_weighs_less():
+    rng = np.random.default_rng(0)
+    look, in_group = rng.standard_normal((2, 40)), np.arange(700) % 3 == 0
+    faces = rng.standard_normal((700, 2, 40)) + 0.7 * in_group[:, None, None] * look
+    stored = quantised({"mean": np.zeros((2, 40)), "matrix": np.array([np.eye(40)] * 2)}, "matrix")
+    projection = Projection(stored | fit_crowd(faces[:600], np.arange(600), 1.0))
+    weights = np.array(list(map(projection.distinctiveness, faces[600:])))
+    assert weights[in_group[600:]].max() < np.median(weights[~in_group[600:]]) <= weights.max() <= 1
+
+
+@given(st.floats(-180, 180))
+def test_every_turn_is_shared_out_among_the_poses(turn):
+    assert pose_shares(turn) @ [0, 30, 60, 90] == pytest.approx(min(abs(turn), 90), abs=1e-3)
+    assert pose_shares(turn).sum() == pytest.approx(1)

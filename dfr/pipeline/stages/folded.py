@@ -15,6 +15,7 @@ _Divisor = Literal[1, 2, 3, 4, 6, 12]
 class Folded(Descriptor):
     """Gabor, gradient and colour maps, averaged with their mirror image. `blocks` divide half the face."""
 
+    version: ClassVar[int] = 2
     uses_occlusion: ClassVar[bool] = True
     method: Literal["folded"]
     blocks: tuple[_Divisor, _Divisor] = (4, 2)
