@@ -156,7 +156,8 @@ def _lay_out(layers: list[_Layer], outputs: list[list[_Layer]], size: int) -> in
     A map that is no longer read gives its place to one of its shape, so that the border stays zero.
     """
     last_reader = {read: layer for layer in layers for read in (layer.source, layer.shortcut) if read}
-    kept, free = {layer for own in outputs for layer in own}, defaultdict(list)
+    kept = {layer for own in outputs for layer in own}
+    free: dict[tuple[int, int], list[int]] = defaultdict(list)
     for layer in layers:
         if not (spare := free[layer.side, layer.pixel]):
             spare.append(size)

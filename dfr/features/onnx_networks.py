@@ -90,7 +90,9 @@ class OnnxNetwork:
         try:
             import onnxruntime
         except ImportError:
-            raise DfrError("--device cuda needs dfr's cuda extra: pip install 'dfr[cuda]'.") from None
+            raise DfrError(
+                "--device cuda needs dfr's cuda extra: pip install '.[cuda]' in its clone."
+            ) from None
         no_gpu = DfrError(
             "ONNX Runtime can use no GPU here. Install dfr's cuda extra in place of `onnxruntime`, "
             "check the driver with nvidia-smi, or leave out --device."

@@ -50,7 +50,7 @@ class TorchNetwork:
         try:
             import torch
         except ImportError:
-            raise DfrError("This model needs PyTorch: pip install 'dfr[torch]'.") from None
+            raise DfrError("This model needs PyTorch: install dfr's torch extra, or torch itself.") from None
         self._module, self._program, self.form = model, None, InputForm(None, None)
         self._most = GPU_BATCH
         if is_module(model):

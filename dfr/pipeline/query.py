@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image
 
 from dfr import locations
-from dfr.errors import DfrError
+from dfr.errors import DfrError, UsageError
 from dfr.faces.decode import Photo
 from dfr.faces.in_memory import as_file
 from dfr.matching.verdicts import Conditions
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Face
+from dfr.pipeline.face import Face, Hints
 from dfr.status import ImageError, Status
 from dfr.words import printable
 
@@ -42,14 +42,20 @@ class FaceUsed:
 
 
 def find_faces(
-    extractor: Extractor, photo: PhotoInput, *, every_face: bool = False
+    extractor: Extractor, photo: PhotoInput, *, every_face: bool = False, aligned: bool = False
 ) -> list[tuple[Face, FaceUsed]]:
     """The photo's subject, or all its faces from left to right. Raises DfrError if it has none."""
+    if every_face and aligned:
+        raise UsageError("An aligned crop shows one face. Leave out --every-face or --aligned.")
     name = os.fspath(photo) if isinstance(photo, str | os.PathLike) else "photo"
     try:
         decoded = Photo(_file_of(photo))
-        faces = extractor.extract_all(decoded) if every_face else [extractor.extract(decoded)]
-        if not faces:
+        faces = (
+            extractor.extract_all(decoded)
+            if every_face
+            else [extractor.extract(decoded, Hints(aligned=aligned))]
+        )
+        if not faces or np.isnan(faces[0].yaw):  # a verdict depends on the pose
             raise ImageError(Status.NO_FACE)
     except OSError as error:
         raise DfrError(f"Cannot read {name}: {error.strerror or 'no such file'}.") from error

@@ -5,17 +5,16 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from dfr.faces.decode import Photo
-from dfr.geometry.camera import Camera, pose_of, rotation_of
+from dfr.geometry.camera import Camera, rotation_of
 from dfr.geometry.filling import Fill, filled
 from dfr.geometry.frontal import GRAZING
 from dfr.geometry.grid import grid_triangles
-from dfr.geometry.lifting import Lifted, lift
-from dfr.geometry.profile_net import window_of
+from dfr.geometry.lifting import Lifted
 from dfr.geometry.rendering import render, shade
-from dfr.geometry.shape_model import Fit, ShapeModel
-from dfr.pipeline.finder import Found, surroundings
+from dfr.geometry.shape_model import ShapeModel
+from dfr.pipeline.found import Found
 from dfr.pipeline.loading import Pipeline
+from dfr.pipeline.stages.images import LiftedImage
 
 _RIM_SIZE, _OUTLINE_CELLS = 128, 48  # enough texels to leave no cell under the face empty
 
@@ -66,37 +65,16 @@ class FaceView:
         return cv2.resize(image, (size, size), interpolation=cv2.INTER_AREA)
 
 
-def view_face(
-    pipeline: Pipeline,
-    model: ShapeModel,
-    photo: Photo,
-    landmarks: np.ndarray,
-    camera: np.ndarray,
-    shape: np.ndarray,
-    size: int,
-) -> FaceView:
-    """Lift a photo as the pipeline does, with its shape model and what a store holds for the face."""
-    fit, image = Fit(Camera.from_vector(camera), shape), pipeline.spec.image
-    vertices = model.grid.at(shape)
-    moves = image.moves(model, fit, landmarks) if image.method == "lifted" else None
-    lifted = lift(surroundings(photo, window_of(fit.camera)), vertices, fit.camera, size, moves)
-    return FaceView(lifted.texture, lifted.visibility, lifted.points, vertices)
+def view_face(pipeline: Pipeline, model: ShapeModel, found: Found, size: int) -> FaceView:
+    """Lift a photo as the pipeline does, with its shape model."""
+    image = pipeline.spec.image if isinstance(pipeline.spec.image, LiftedImage) else LiftedImage()
+    lifted = image.model_copy(update={"size": size}).draw(found, found.fit, model)
+    return FaceView(lifted.texture, lifted.visibility, lifted.points, model.grid.at(found.fit.shape))
 
 
-def view_crop(
-    pipeline: Pipeline,
-    photo: Photo,
-    box: np.ndarray,
-    landmarks: np.ndarray,
-    camera: np.ndarray,
-    shape: np.ndarray,
-    size: int,
-) -> Lifted:
+def view_crop(pipeline: Pipeline, found: Found, size: int) -> Lifted:
     """The flat picture that a pipeline's descriptors see, enlarged to `size` on its longer side."""
-    fit = Fit(Camera.from_vector(camera), shape)
-    region = surroundings(photo, window_of(fit.camera))
-    found = Found(photo.size, region, box, fit, pose_of(fit.camera.rotation), landmarks, 1.0, 1)
-    drawn = pipeline.spec.image.draw(found, fit, pipeline.shape_model())
+    drawn = pipeline.spec.image.draw(found, found.fit, pipeline.shape_model())
     height, width = _enlarged(pipeline, size)
     # Blending with the blank around a frontal view would invent places in the photo.
     seen = cv2.erode(drawn.mask.astype(np.uint8), np.ones((3, 3), np.uint8))

@@ -78,12 +78,12 @@ class Album:
 
     def face(self, row: int) -> FaceDetails:
         """One image: its landmarks, reconstruction, lifted texture, mask and frontal view."""
-        from dfr.pipeline.views import view_crop, view_face  # numba is slow to import
+        from dfr.jobs.stored_faces import stored_faces  # numba is slow to import
+        from dfr.pipeline.views import view_crop, view_face
 
         facts = self.facts([row], self.store.columns).iloc[0].to_dict()
-        box, landmarks, camera, shape = (
-            self.store.read(name, [row])[0]
-            for name in ("box", "landmarks", "camera_parameters", "shape_coefficients")
+        box, landmarks, camera = (
+            self.store.read(name, [row])[0] for name in ("box", "landmarks", "camera_parameters")
         )
         face = FaceDetails(row, facts, landmarks)
         try:
@@ -91,10 +91,11 @@ class Album:
             face.crop = Crop.of(photo, box, _PICTURE)
             if not np.isfinite(camera).all():
                 raise DfrError("This image has no 3D reconstruction.")
-            pipeline = self._pipeline()
-            face.view = view_face(pipeline, pipeline.shape_model(), photo, landmarks, camera, shape, _TEXTURE)
+            pipeline, ((stored,),) = self._pipeline(), stored_faces(self.store, np.array([row]), 1)
+            found = stored.found(photo)
+            face.view = view_face(pipeline, pipeline.shape_model(), found, _TEXTURE)
             if pipeline.spec.image.method != "lifted":
-                face.flat = view_crop(pipeline, photo, box, landmarks, camera, shape, _TEXTURE)
+                face.flat = view_crop(pipeline, found, _TEXTURE)
         except (DfrError, ImageError) as error:
             face.absent.append(str(error))
         return face

@@ -39,13 +39,15 @@ def compare(
     model: ModelLike | None = None,
     threshold: float | None = None,
     run: "StoreLike | None" = None,
+    aligned: bool = False,
 ) -> Comparison:
     """Say whether two photos show one person. Each is a path, a file's bytes, an RGB array or a Pillow image.
 
     `match` is True, False, or None for undecided, which comes with a `remedy`. Two photos alone are judged by
     cautious thresholds that hold for every kind of photo measured. With a `run` or store of similar photos,
     its own strangers set the thresholds and its pipeline reads the photos. Otherwise the pipeline is
-    "default". Your own `threshold` decides in place of either. `first` is the probe.
+    "default". Your own `threshold` decides in place of either. `first` is the probe. With `aligned`, both
+    photos are a network's crops already.
 
     >>> turned, frontal = photos / "synthetic-001/00_yaw-30.jpg", photos / "synthetic-001/02_yaw+00.jpg"
     >>> dfr.compare(turned, frontal).match
@@ -58,7 +60,9 @@ def compare(
     else:
         loaded, bounds = _borrowed(run, pipeline, model, chosen)
     extractor = Extractor(loaded)
-    faces, used = zip(*(find_faces(extractor, photo)[0] for photo in (first, second)), strict=True)
+    faces, used = zip(
+        *(find_faces(extractor, photo, aligned=aligned)[0] for photo in (first, second)), strict=True
+    )
     signatures = Signatures.of_faces(faces)
     score = float(score_pairs(loaded.scoring, signatures[:1], signatures[1:])[0])
     verdict = bounds.judge(score, used[0].conditions, used[1].conditions)

@@ -11,9 +11,6 @@ from dfr import locations
 from dfr.errors import DfrError, UsageError
 from dfr.execution.choice import Execution
 from dfr.execution.pool import task_size
-from dfr.geometry.camera import Camera, pose_of
-from dfr.geometry.profile_net import window_of
-from dfr.geometry.shape_model import Fit
 from dfr.jobs.match.plan import block_faces, read_signatures
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
@@ -22,7 +19,6 @@ from dfr.matching.blocks import spans
 from dfr.matching.scoring import Patches
 from dfr.matching.tiles import Signatures, score_pairs
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.finder import Found, surroundings
 from dfr.pipeline.stages.shapes import with_identity
 from dfr.progress import progress
 from dfr.status import ImageError, Status
@@ -139,14 +135,11 @@ def _rescore_all(extractor: Extractor, probes: list[_Probe]) -> list[np.ndarray 
 
 def _rescore(extractor: Extractor, probe: _Probe) -> np.ndarray | None:
     face, yaw, shapes, candidates = probe
-    fit = Fit(Camera.from_vector(face.camera), face.shape)
-    window, pose = window_of(fit.camera), pose_of(fit.camera.rotation)
     try:
-        photo = face.photo()
-        found = Found(photo.size, surroundings(photo, window), window.box, fit, pose, face.landmarks, 1.0, 1)
+        found = face.found()
     except (OSError, ImageError):
         return None
-    fits = [with_identity(fit, face.landmarks, shape, extractor.model) for shape in shapes]
+    fits = [with_identity(found.fit, face.landmarks, shape, extractor.model) for shape in shapes]
     lifted = extractor.signatures([extractor.image(found, each) for each in fits], fits)
     parts = {
         name: Patches(*map(np.stack, zip(*(own[name] for own in lifted), strict=True))) for name in lifted[0]

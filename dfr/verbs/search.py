@@ -73,6 +73,7 @@ def search(
     *,
     top_k: int = 10,
     every_face: bool = False,
+    aligned: bool = False,
     fusion: Fusion = "mean",
     threshold: float | None = None,
     where: str | None = None,
@@ -85,7 +86,7 @@ def search(
     A person's images are fused by their visibility-weighted `mean`, or by the `max` score. The store's own
     strangers set the thresholds, for each pose, and a name needs a higher score the larger the store is. Your
     own `threshold` is used as it is. The store's own pipeline reads the photo; give `pipeline` or `model`
-    if its files have moved, or if it runs your own code.
+    if its files have moved, or if it runs your own code. With `aligned`, the photo is a network's crop.
 
     >>> found = dfr.search(run, photos / "synthetic-002/02_yaw+00.jpg", where="label_yaw != 0", top_k=3)
     >>> found.matches["subject"].tolist()
@@ -101,7 +102,9 @@ def search(
         raise DfrError(f"{opened.url} has no face to search among{f' where {where}' if where else ''}.")
     loaded = pipeline_of(opened, pipeline, model)
     bounds = _bounds(opened, rows, loaded) if threshold is None else Bounds.chosen(threshold)
-    faces, used = zip(*find_faces(Extractor(loaded), photo, every_face=every_face), strict=True)
+    faces, used = zip(
+        *find_faces(Extractor(loaded), photo, every_face=every_face, aligned=aligned), strict=True
+    )
     signatures, gallery = Signatures.of_faces(faces), Gallery(opened, rows, bounds)
     answers, tables = [], []
     for face, scores in enumerate(score_store(opened, rows, signatures)):

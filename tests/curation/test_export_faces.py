@@ -12,6 +12,7 @@ from dfr.errors import DfrError
 from dfr.faces.decode import Photo
 from dfr.features.embedding import five_point_map
 from dfr.jobs.export.faces import file_stems
+from dfr.jobs.stored_faces import stored_faces
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.face import Hints
 from dfr.pipeline.loading import load_pipeline
@@ -27,9 +28,8 @@ def test_textures_and_masks_are_those_of_the_stored_face(rendered_run, tmp_path,
     said = cli("export", "textures", rendered_run, "--out", tmp_path / "out", "--limit", 3, "--size", 64).out
     assert "7 files" in said
     store, listed = Store(rendered_run), pd.read_csv(tmp_path / "out" / "manifest.csv").iloc[0]
-    pipeline = load_pipeline()
-    geometry = (store[name][0] for name in ("landmarks", "camera_parameters", "shape_coefficients"))
-    view = view_face(pipeline, pipeline.shape_model(), Photo(store.photo(0)), *geometry, 64)
+    pipeline, ((face,),) = load_pipeline(), stored_faces(store, np.array([0]), 1)
+    view = view_face(pipeline, pipeline.shape_model(), face.found(), 64)
     assert np.array_equal(pixels(tmp_path / "out" / listed["texture"]), view.texture)
     assert np.array_equal(pixels(tmp_path / "out" / listed["mask"]), view.mask * 255)
 

@@ -70,6 +70,20 @@ def test_a_folder_of_crops_is_pointed_out_and_then_taken_as_it_is(crops, faces, 
         dfr.extract([], tmp_path / "store.zarr", model=model)
 
 
+def test_crops_stay_as_they_are_in_exports_views_and_queries(crops, model, tmp_path):
+    pack = tmp_path / "a.bin"
+    pack.write_bytes(pickle.dumps((list(map(png, crops[:6])), [True, False, True])))
+    store = dfr.extract(pack, tmp_path / "s.zarr", model=model)
+    files = dfr.export("crops", store, tmp_path / "crops")[1:]
+    np.testing.assert_equal([cv2.imread(file)[..., ::-1] for file in files], list(crops[:6]))
+    np.testing.assert_equal(dfr.explore(store).face(1).flat.texture, cv2.resize(crops[1], (240, 240)))
+    assert dfr.search(store, crops[2], aligned=True).matches.score[0] == pytest.approx(1, abs=1e-5)
+    compared = dfr.compare(crops[0], crops[3], model=model, threshold=0.5, aligned=True)
+    assert compared.score == pytest.approx(float(dfr.similarity(store)[0, 3]), abs=1e-5)
+    with pytest.raises(DfrError, match=r"no.face"):
+        dfr.search(store, crops[6], aligned=True)
+
+
 def test_whole_photos_are_not_taken_for_crops(rendered, tmp_path, caplog):
     dfr.extract(rendered, tmp_path / "store.zarr", limit=6)
     assert "look like" not in caplog.text

@@ -13,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--top-k", type=options.positive, default=10, metavar="K", help="images to list (default: 10)"
     )
     parser.add_argument("--every-face", action="store_true", help="search for each face of a group photo")
+    parser.add_argument("--aligned", action="store_true", help="the photo is a network's crop already")
     parser.add_argument(
         "--fusion",
         choices=("mean", "max"),
@@ -28,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     from dataclasses import asdict
 
-    names = ("top_k", "every_face", "fusion", "threshold", "where", "limit", "pipeline", "model")
+    names = ("top_k", "every_face", "aligned", "fusion", "threshold", "where", "limit", "pipeline", "model")
     result = dfr.search(args.store, args.photo, **options.pick(args, *names))
     if not args.json:
         return print(result)

@@ -20,13 +20,10 @@ from dfr.errors import DfrError, UsageError
 from dfr.execution.choice import Execution
 from dfr.execution.pool import task_size
 from dfr.features.embedding import CROP_SIZE, five_point_map
-from dfr.geometry.camera import Camera
 from dfr.geometry.filling import Fill
-from dfr.geometry.profile_net import window_of
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.finder import surroundings
 from dfr.progress import progress
 from dfr.status import ImageError
 from dfr.store.identity import photo_locations
@@ -154,10 +151,11 @@ def png(pixels: np.ndarray) -> bytes:
 
 
 def _crop(extractor: None, face: StoredFace, size: int) -> list[bytes]:
-    step = CROP_SIZE / size
+    found, step = face.found(), CROP_SIZE / size
+    if found.given:
+        return [png(found.given.pixels(size))]
     resize = np.array([[step, 0, (step - 1) / 2], [0, step, (step - 1) / 2], [0, 0, 1]])
-    region = surroundings(face.photo(), window_of(Camera.from_vector(face.camera)))
-    return [png(region.warp(five_point_map(face.landmarks) @ resize, (size, size)))]
+    return [png(found.region.warp(five_point_map(face.landmarks) @ resize, (size, size)))]
 
 
 def _texture(extractor: Extractor, face: StoredFace, size: int) -> list[bytes]:
