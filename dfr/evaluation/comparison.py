@@ -18,6 +18,8 @@ from dfr.evaluation.result import Evaluation
 
 _SEEN = "† Seen in training: the pipeline was fitted on this data."
 _PAIRED = "People are resampled. Per bin, intervals and p-values are corrected for the number of bins."
+_BENCHMARKS = ("LFW", "CFP-FF", "CFP-FP", "AgeDB-30", "CALFW", "CPLFW", "SLLFW", "XQLFW", "VGG2-FP")
+_CITED = {name.lower(): name for name in _BENCHMARKS}
 
 
 @dataclass(frozen=True)
@@ -140,9 +142,7 @@ class Comparison(Mapping[str, Evaluation]):
         if long.empty:
             return None
         texts = [tables.accuracy_text(row, row["accuracy_rule"]) for row in long.to_dict("records")]
-        named = long.assign(
-            group=long["protocol"].str.removesuffix(".bin"), value=long["accuracy"], text=texts
-        )
+        named = long.assign(group=long["protocol"].map(_cited_name), value=long["accuracy"], text=texts)
         grid = self._pivot(named, ("value", "text"))
         rule = [tables.rule_note(self.first)]
         return self._by_method("Accuracy", "accuracy", grid["value"], grid["text"].fillna("–"), long, rule)
@@ -244,6 +244,11 @@ class Comparison(Mapping[str, Evaluation]):
             .rename_axis(columns=None)
             for name in names
         }
+
+
+def _cited_name(protocol: str) -> str:
+    name = protocol.removesuffix(".bin")
+    return _CITED.get(name.lower().replace("_", "-"), name)
 
 
 def _stacked(by_method: dict[str, pd.DataFrame]) -> pd.DataFrame:

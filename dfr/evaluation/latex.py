@@ -9,7 +9,7 @@ import pandas as pd
 _MARKS = {"\\": r"\textbackslash{}", "−": "$-$", "°": r"$^\circ$", "~": r"\~{}", "^": r"\^{}"}
 _MARKS |= {"±": r"$\pm$", "†": r"$^\dagger$", "–": "--", "[": "{[}", "*": "{*}"}
 _MARKS |= {mark: f"${mark}$" for mark in "<>|"} | {mark: rf"\{mark}" for mark in "&%$#_{}"}
-_COLUMNS_AT_FULL_SIZE = 7
+_LETTERS_AT_FULL_SIZE = 45  # in a row, with two for each gap: a column of a two-column page
 
 
 def tabular(
@@ -33,10 +33,13 @@ def tabular(
         for words, *row in zip(labels.to_numpy(), cells.to_numpy(), marks, strict=True)
     ]
     head = [_text(name).capitalize() for name in cells.index.names] + [_text(name) for name in cells]
-    compact = r"\footnotesize\setlength{\tabcolsep}{2.5pt}" * (width > _COLUMNS_AT_FULL_SIZE)
+    letters = sum(
+        max(len(str(cell)) for cell in (name, *own)) + 2 for name, own in cells.reset_index().items()
+    )
+    compact = r"\footnotesize\setlength{\tabcolsep}{2.5pt}" * (letters > _LETTERS_AT_FULL_SIZE)
     lines = [
         *(" ".join(f"% {comment}".split()) for comment in comments),
-        rf"{{{compact}\begin{{tabular}}{{{'l' * names}{'r' * width}}}",
+        rf"{{{compact}\sbox0{{\begin{{tabular}}{{{'l' * names}{'r' * width}}}",
         r"\toprule",
         _line([*[""] * names, rf"\multicolumn{{{width}}}{{c}}{{{_text(heading)}}}"]),
         rf"\cmidrule(l){{{names + 1}-{names + width}}}",
@@ -44,14 +47,11 @@ def tabular(
         r"\midrule",
         *map(_line, rows),
         r"\bottomrule",
-        # A box without width, so that a long note does not stretch the last column.
-        *(
-            _line(
-                [rf"\multicolumn{{{names + width}}}{{l}}{{\makebox[0pt][l]{{\footnotesize {_text(note)}}}}}"]
-            )
-            for note in footnotes
-        ),
-        r"\end{tabular}}",
+        r"\end{tabular}}%",
+        # The notes wrap at the table's own width.
+        r"\begin{minipage}{\wd0}\usebox0\par\smallskip\footnotesize\raggedright",
+        *(_text(note) + r"\par" for note in footnotes),
+        r"\end{minipage}}",
     ]
     return "\n".join([*lines, ""])
 
@@ -61,4 +61,6 @@ def _line(cells: list[str]) -> str:
 
 
 def _text(value: object) -> str:
+    if power := re.fullmatch(r"1e(-\d)", str(value)):
+        return f"$10^{{{power[1]}}}$"
     return re.sub(r"\s+", " ", "".join(_MARKS.get(mark, mark) for mark in str(value)))

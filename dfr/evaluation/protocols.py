@@ -20,7 +20,7 @@ from dfr.evaluation.pairs_file import read_pairs
 from dfr.evaluation.protocol_file import ProtocolFile
 from dfr.evaluation.request import Request
 from dfr.evaluation.result import Evaluation
-from dfr.evaluation.runs import Run
+from dfr.evaluation.runs import Run, model_of
 from dfr.evaluation.trials import Trials
 from dfr.evaluation.verification import all_pairs
 from dfr.execution.choice import UNSPECIFIED, Execution
@@ -111,6 +111,7 @@ def describe(run: Run, first: Run, images: Images, trials: Trials | None) -> dic
     return {
         "name": run.name,
         "pipeline": store.attrs["pipeline"]["name"],
+        **({"model": model} if (model := model_of(store)) else {}),
         "fingerprint": store.attrs["fingerprint"],
         "state": store.state,
         **({"dataset": store.difference} if store.difference else {}),

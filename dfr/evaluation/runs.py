@@ -1,5 +1,6 @@
 """One or several stores, lined up on the images that they share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -16,6 +17,8 @@ from dfr.store.reading import Store
 from dfr.store.schema import RUN_STORE
 
 _NOT_FOR_GROUPING = ("detail", "content_hash")
+# These pipelines only prepare pixels. In a table, their name would credit another method.
+_FAMILIES = ("arcface", "adaface", "magface", "facenet")
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,24 @@ def image_table(store: Store) -> pd.DataFrame:
     return pd.DataFrame({name: pd.Series(store.read(name)) for name in names}, copy=False)
 
 
+def model_of(store: Store) -> str | None:
+    """The file's or module's name, if a network was given to the pipeline."""
+    model = store.attrs["pipeline"].get("origin", {}).get("model")
+    return model and re.split(r"[/\\:]", model)[-1]
+
+
+def _method_name(store: Store) -> str:
+    name, model = store.attrs["pipeline"]["name"], model_of(store)
+    return PurePosixPath(model).stem if model and name in _FAMILIES else name
+
+
 def _names(stores: list[Store]) -> list[str]:
     paths = [PurePosixPath(store.url.replace("\\", "/").removesuffix(f"/{RUN_STORE}")) for store in stores]
-    pipelines = [store.attrs["pipeline"]["name"] for store in stores]
-    for names in (pipelines, [path.name.removesuffix(".zarr") for path in paths], list(map(str, paths))):
+    for names in (
+        list(map(_method_name, stores)),
+        [path.name.removesuffix(".zarr") for path in paths],
+        list(map(str, paths)),
+    ):
         if len(set(names)) == len(names):
             return names
     raise UsageError("The same store is given twice. To compare Datasets of one store, name them in a dict.")

@@ -20,7 +20,8 @@ def title(result: RatedTrials) -> str:
     yaw, pitch = result.images.pose.values()
     pose = f"{yaw} pose" if yaw == pitch else f"{yaw} yaw and {pitch} pitch"
     protocol = f", protocol {result.protocol}" if result.protocol else ""
-    return f"Pipeline {result.about['pipeline']}{protocol}, {pose}"
+    model = f" with {result.about['model']}" if "model" in result.about else ""
+    return f"Pipeline {result.about['pipeline']}{model}{protocol}, {pose}"
 
 
 def outcome_text(counts: dict[str, Any]) -> str:

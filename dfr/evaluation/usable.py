@@ -94,6 +94,9 @@ class UsableRange:
         }
         if self.yaw and not self.yaw.ends:
             at = f"{self.yaw.frontal_frr:.1%} are rejected at {_degrees(self.yaw.frontal_angle)} of yaw"
+            if abs(self.yaw.frontal_angle) > TURNED:  # as in CFP-FP, where every pair has a profile
+                rest = "there is not enough data nearer to frontal"
+                return f"{self.operating_point}, {at}, above the limit of {limit}; {rest}."
             return f"{self.operating_point}, there is no usable range: {at}, above the limit of {limit}."
         if not ranges:
             return f"{self.operating_point}, there is not enough data for a usable range."

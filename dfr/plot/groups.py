@@ -118,11 +118,12 @@ def _line(drawn: go.Figure, table: pd.DataFrame, by: str, name: str, line: dict,
     joined = ~axes.off_axis(table, by) & (by in ANGLES)
     if (sure := joined & table["supported"].to_numpy()).sum() > 1:
         joined = sure
-    parts = [
-        (rows, where, mode)
-        for kept, mode in ((joined, "lines+markers"), (~joined, "markers"))
-        for rows, where in _panels(drawn, table, by, kept)
-    ]
+        # The others' intervals would dwarf these.
+        table = table.assign(
+            **{end: table[end].where(table["supported"], table["value"]) for end in ("low", "high")}
+        )
+    groups = [(kept, "lines+markers") for kept in _stretches(table[by], joined)] + [(~joined, "markers")]
+    parts = [(rows, where, mode) for kept, mode in groups for rows, where in _panels(drawn, table, by, kept)]
     for number, (rows, where, mode) in enumerate(parts):
         part = table[rows]
         drawn.add_scatter(
@@ -143,6 +144,16 @@ def _line(drawn: go.Figure, table: pd.DataFrame, by: str, name: str, line: dict,
             hovertext=np.array(hover, object)[rows],
             hoverinfo="text",
         )
+
+
+def _stretches(angles: pd.Series, joined: np.ndarray) -> list[np.ndarray]:
+    """A line breaks off at an unusually wide gap, as between CFP's left and right profiles."""
+    if joined.sum() < 3:
+        return [joined]
+    own = np.sort(angles[joined].to_numpy(float))
+    starts = own[1:][np.diff(own) > 2 * np.median(np.diff(own))]
+    stretch = np.searchsorted(starts, angles.to_numpy(float), "right")
+    return [joined & (stretch == number) for number in range(len(starts) + 1)]
 
 
 def _bars(drawn: go.Figure, table: pd.DataFrame, by: str, metric: str) -> None:

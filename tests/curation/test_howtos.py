@@ -119,3 +119,4 @@ def test_a_model_and_three_packs(rendered, rendered_run, follow, monkeypatch):
     for name in ("-benchmarks.tex", ".tex", "-tar.csv", "-yaw.pdf", "-roc.pdf", "-heatmaps.pdf"):
         assert Path(f"paper/comparison{name}").exists() and Path(f"both/comparison{name}").exists()
     assert Path("both/comparison-differences.tex").exists()
+    assert pd.read_csv("paper/comparison.csv")["method"].tolist() == ["mine"]

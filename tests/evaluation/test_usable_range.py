@@ -89,6 +89,8 @@ def test_the_report_opens_with_the_range_and_frr_leads_rank_1(run, cli):
     left, right = result.with_options(absolute_yaw=True).usable_range.yaw.ends
     assert left.angle == -right.angle
     assert "no usable range" in result.with_options(threshold=0.999).usable_range.answer
+    turned = dfr.evaluate(run, where="abs(yaw) >= 45", threshold=0.999).usable_range.answer
+    assert turned.endswith("there is not enough data nearer to frontal.")
 
 
 def test_a_small_set_says_that_it_is_too_small(tmp_path):
