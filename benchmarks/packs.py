@@ -198,9 +198,8 @@ def _print_difference(name: str, crops: np.ndarray, theirs: np.ndarray, work: Pa
     pipeline = load_pipeline(**method, allow_unfitted=True)  # with no threshold to estimate
     store = dfr.extract(folder / "crops", folder / "store.zarr", pipeline=pipeline, aligned=True, workers=1)
     theirs = theirs / np.linalg.norm(theirs, axis=1, keepdims=True)
-    print(
-        f"| {name} | {np.abs(np.asarray(dfr.similarity(store)) - theirs @ theirs.T).max():.0e} |", flush=True
-    )
+    differences = (np.asarray(dfr.similarity(store)) - theirs @ theirs.T)[np.triu_indices(len(crops), 1)]
+    print(f"| {name} | {np.abs(differences).max():.0e} |", flush=True)
 
 
 def main() -> None:

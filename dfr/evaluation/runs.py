@@ -77,7 +77,7 @@ def image_table(store: Store) -> pd.DataFrame:
 
 def model_of(store: Store) -> str | None:
     """The file's or module's name, if a network was given to the pipeline."""
-    model = store.attrs["pipeline"].get("origin", {}).get("model")
+    model = (store.attrs["pipeline"]["origin"] or {}).get("model")
     return model and re.split(r"[/\\:]", model)[-1]
 
 

@@ -41,8 +41,8 @@ def test_packs_follow_insightfaces_rule_and_share_one_table(tmp_path):
         assert (row["accuracy"], row["accuracy_standard_deviation"]) == pytest.approx(expected)
     assert compared["a"].metrics["accuracy"] == pytest.approx(expected[0]) and not compared["a"].notes
     table = compared.benchmark_table()
-    assert table.cells.columns.tolist() == ["agedb_30", "lfw"]
-    assert table.cells["lfw"]["a"] == f"{expected[0]:.2%} ± {100 * expected[1]:.2f}"
+    assert table.cells.columns.tolist() == ["AgeDB-30", "LFW"]
+    assert table.cells["LFW"]["a"] == f"{expected[0]:.2%} ± {100 * expected[1]:.2f}"
     assert rf"{100 * expected[0]:.2f} $\pm$" in table.to_latex() and "InsightFace" in table.to_latex()
     assert "InsightFace's rule" in str(compared["a"]) and "agedb_30.bin" in str(compared["a"])
     other = dfr.evaluate(stores[0], "lfw.bin", accuracy_rule="eer")
