@@ -90,10 +90,12 @@ def audit_store(store: Store, matches: Result, execution: Execution) -> tuple[Au
 
     # An image without a good face has no say, gets no other name, and does not count among its person's.
     voters = np.where(np.isnan(faces.own_score) | is_doubtful(faces), -1, subject)
-    support = weigh_support((score - centres[poses]) / spreads[poses], neighbour, voters, groups)
+    support = weigh_support(
+        (score - centres[poses]) / spreads[poses], neighbour, voters, faces.sightings(groups)
+    )
     same_people = find_same_people(support, voters)
     label_errors = find_label_errors(support, voters, same_people)
-    suspects = weigh_suspects(faces, support, subject, groups, chance)
+    suspects = weigh_suspects(faces, support, subject, faces.sightings(groups), chance)
     strangers = find_strangers(faces, suspects)
     # An image that is plainly not its label's needs no further margin to take the name that fits.
     label_errors["clear"] |= label_errors["image"].isin(strangers["image"][strangers["clear"]])

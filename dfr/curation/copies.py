@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from dfr.curation.originals import preference
 from dfr.curation.pixels import MOST_LANDMARK_DISTANCE, Picture, as_copies, landmark_distances
+from dfr.datasets.photos import file_of
 from dfr.execution.choice import Execution
 from dfr.jobs.match.plan import block_faces, read_signatures
 from dfr.jobs.stored_faces import StoredFace, stored_faces
@@ -65,7 +66,13 @@ class Faces:
         """The same number for one face in identical files, and -1 for a file that was not read."""
         boxes = np.nan_to_num(self.store.read("box", self.rows))
         hashes = self.table["content_hash"]
-        return hashes.groupby([hashes, *boxes.T], sort=False).ngroup().where(hashes != "", -1)
+        fragments = [path[len(file_of(path)) :] for path in self.table["path"].tolist()]
+        return hashes.groupby([hashes + fragments, *boxes.T], sort=False).ngroup().where(hashes != "", -1)
+
+    def sightings(self, copies: np.ndarray) -> np.ndarray:
+        """The numbers of groups of `copies`, with one number for all the frames of a clip."""
+        clips = self.store.clips(self.rows)
+        return np.where(clips != 0, pd.Series(copies).groupby(clips).transform("min"), copies)
 
     def stored(self, images: np.ndarray) -> list[StoredFace | None]:
         """None where the store does not know the photo, as for imported vectors."""

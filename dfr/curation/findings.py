@@ -42,6 +42,8 @@ def weigh_support(
         # Whoever is not listed counts as the last neighbour; with room to spare, not at all.
         floor = np.nan_to_num(scores[:, -1:]).clip(0)
         person = np.where((others >= 0) & (copies[others] != copies[rows, None]), subject[others], -1)
+        # Several copies, or frames of one clip, have one vote.
+        person[np.tril(copies[others][:, :, None] == copies[others][:, None, :], -1).any(axis=2)] = -1
         same = (person[:, :, None] == person[:, None, :]) & (person >= 0)[:, None, :]
         voting = same & (same.cumsum(axis=2, dtype=np.int16) <= VOTERS)
         excess = np.einsum("irs,is->ir", voting, np.nan_to_num(scores - floor))

@@ -1,10 +1,11 @@
-"""Finding the images in a folder."""
+"""Finding the images and clips in a folder."""
 
 # pathlib is several times slower, and this runs once per file.
 # ruff: noqa: PTH112, PTH113, PTH114, PTH116
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -25,7 +26,7 @@ log = logging.getLogger("dfr")
 class Listing:
     """Escaped paths, relative to the folder and sorted."""
 
-    images: list[str] = field(default_factory=list)
+    images: list[str] = field(default_factory=list)  # and clips
     shards: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     denied: list[str] = field(default_factory=list)  # folders that could not be listed
@@ -60,16 +61,30 @@ def list_folder(root: str) -> Listing:
         paths = [photos.escape(path) for path in _walk(root, listing.denied)]
     doubtful: list[str] = []
     for path in paths:
-        if has_image_suffix(path):
+        if has_image_suffix(path) or (photos.is_clip(path) and not path.endswith(".ts")):
             listing.images.append(path)
         else:
             (listing.shards if path.lower().endswith(".tar") else doubtful).append(path)
     for path, start in zip(doubtful, _first_bytes(root, doubtful), strict=True):
-        is_image = isinstance(start, bytes) and image_format(start)
+        # A transport stream shares its extension with TypeScript.
+        is_image = isinstance(start, bytes) and (
+            image_format(start) or (photos.is_clip(path) and start[:1] == b"G")
+        )
         (listing.images if is_image else listing.others).append(path)
-    listing.images.sort()
+    live = _live_photo_clips(listing.images)
+    listing.images = sorted(path for path in listing.images if path not in live)
+    listing.others += sorted(live)
     listing.shards.sort()
     return listing
+
+
+def _live_photo_clips(paths: list[str]) -> set[str]:
+    """An iPhone saves the moment around IMG_1234.HEIC as IMG_1234.MOV. It is no second sighting."""
+    clips = {
+        path for path in paths if path[-4:].lower() == ".mov" and re.search(r"(?:^|/)IMG_E?\d+\.\w+$", path)
+    }
+    stills = {path.rpartition(".")[0] for path in paths if has_image_suffix(path)} if clips else set()
+    return {path for path in clips if path[:-4] in stills}
 
 
 def _is_hidden_folder(name: str) -> bool:

@@ -45,7 +45,7 @@ class Source:
 
 
 def read_source(source: locations.Location, pattern: str | None = None, aligned: bool = False) -> Source:
-    """Read a folder, manifest, tar shard, pack, RecordIO file or single photo."""
+    """Read a folder, manifest, tar shard, pack, RecordIO file, single photo or clip."""
     url = locations.absolute_source(source)
     is_folder = locations.is_folder(url)
     if not is_folder and not locations.exists(url):
@@ -67,7 +67,7 @@ def _from_file(url: str, pattern: str | None) -> Source:
     root, start = locations.parent(url), locations.read_bytes(url, 0, unread.START_BYTES)
     name = photos.escape(url[len(root) :].lstrip("/\\"))
     suffix = name[-4:].lower()
-    if suffix != ".tar" and image_format(start):
+    if photos.is_clip(name) or (suffix != ".tar" and image_format(start)):
         return _from_listing(url, root, folders.Listing(images=[name]), pattern)
     if suffix not in (".tar", packs.SUFFIX, recordio.SUFFIX):
         unread.refuse_unread_kind(url, start)

@@ -8,7 +8,7 @@ START_BYTES = 4096
 _AS_CSV = "Save the table as 'CSV UTF-8'."
 _UNPACK = "Unpack it, and name the folder."
 _IMPORT = "Vectors go to `dfr import`, as a .npy file."
-_SOURCES = "dfr reads photos, folders, CSV and Parquet manifests, .tar shards, .bin packs and .rec files."
+_SOURCES = "dfr reads photos, videos, folders, CSV and Parquet manifests, and .tar, .bin and .rec files."
 _BY_SUFFIX = {
     "xlsx xlsm xls ods numbers": ("a workbook", _AS_CSV),
     "onnx pt pt2 pth ckpt safetensors params tflite": ("a model", "Give a network with --model."),
@@ -19,7 +19,8 @@ _BY_SUFFIX = {
         "Write its photos to a folder or tar shards.",
     ),
     "idx": ("RecordIO's index", "Name the .rec file beside it."),
-    "mp4 mov avi mkv webm": ("a video", "Write its frames to a folder, as ffmpeg does."),
+    "ogv mxf vob h264 h265 hevc": ("a video of a rare kind", "Convert it to MP4, as ffmpeg does."),
+    "m3u m3u8 mpd ffconcat": ("a playlist", "Name its videos, or their folder."),
 }
 _BY_START = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": ("a workbook or an archive", f"{_AS_CSV} Unpack an archive."),

@@ -8,6 +8,7 @@ import numpy as np
 from dfr.evaluation.curves import lowest_if_missing
 from dfr.evaluation.images import Images
 from dfr.evaluation.runs import Run
+from dfr.matching.blocks import of_one_clip
 from dfr.matching.tiles import score_tile
 
 Rule = Literal["vote", "score"]
@@ -26,6 +27,7 @@ class Scale(NamedTuple):
         sides = (images.by_path(np.unique(rows)) for rows in (probes, references))
         ours, theirs = (rng.permutation(rows)[:_SAMPLE_SIDE] for rows in sides)
         scores = score_tile(run.store.scoring, run.signatures(ours), run.signatures(theirs))
+        scores[of_one_clip(images.clip[ours, None], images.clip[theirs])] = np.nan
         return cls.of_scores(scores[ours[:, None] != theirs])
 
     @classmethod

@@ -19,6 +19,7 @@ from dfr.matching.blocks import BlockPair, spans, value_count
 from dfr.matching.people import best_by_person, enrol
 from dfr.matching.tiles import Signatures
 from dfr.progress import progress
+from dfr.words import count
 
 _BLOCK_SCORES = 32_000_000
 _BLOCK_VALUES = 32_000_000
@@ -113,14 +114,16 @@ def _search(
     execution: Execution,
 ) -> list[Trials]:
     notes = []
+    if split.frames_left_out:
+        notes.append(f"Left out: {count(split.frames_left_out, 'frame')} of clips that the gallery draws on.")
     if protocol.templates:
         # A template holds one person, and none holds both a probe and a gallery image.
         within = np.full(len(images.person), -1)
-        for number, rows in enumerate(split):
+        for number, rows in enumerate(split[:2]):
             within[rows] = 2 * images.person[rows] + number
         templates = Templates.of(images, protocol.templates, within)
-        split = Split(*(pd.unique(templates.rows[templates.number[rows]]) for rows in split))
-        runs, notes = list(map(templates.pool, runs)), [NOTE]
+        split = Split(*(pd.unique(templates.rows[templates.number[rows]]) for rows in split[:2]))
+        runs, notes = list(map(templates.pool, runs)), [*notes, NOTE]
     people, first, member = np.unique(images.person[split.gallery], return_index=True, return_inverse=True)
     mates = pd.Index(people).get_indexer(images.person[split.probes])
     several, by_best = len(member) > len(people), protocol.fuse == "max"

@@ -14,6 +14,7 @@ from dfr.evaluation.options import Options, bin_angles, pose_columns
 from dfr.status import Status
 from dfr.store.selection import Selection
 
+CLIP = "clip_file"  # a column that only a table with frames has
 MOST_GROUPS = 10_000
 # A numeric column with more values than this is cut into fifths.
 _MOST_NUMBERS = 30
@@ -81,6 +82,13 @@ class Images:
         """A number per subject, in the order of their names, and -1 for an unlabelled image."""
         subject = self.table["subject"]
         return np.asarray(pd.factorize(subject.mask(subject == ""), sort=True)[0])
+
+    @cached_property
+    def clip(self) -> np.ndarray:
+        """A number from 1 that the frames of one clip share, and 0 for a photo."""
+        if CLIP not in self.table:
+            return np.zeros(len(self.table), np.int8)
+        return np.asarray(pd.factorize(self.table[CLIP].mask(self.table[CLIP] == ""))[0] + 1)
 
     @cached_property
     def turn(self) -> np.ndarray:

@@ -67,7 +67,8 @@ def window(run: Run, ordered: np.ndarray, probes: range, gallery: range) -> Wind
     down, across = (ordered[chosen] for chosen in places)
     ours = run.signatures(down)
     theirs = ours if probes == gallery else run.signatures(across)
-    scores = BlockPair(run.store.scoring, ours, theirs, down, across).dense()
+    clips = run.store.clips(down), run.store.clips(across)
+    scores = BlockPair(run.store.scoring, ours, theirs, down, across, clips=clips).dense()
     scores[down[:, None] == across] = np.nan
     starts = [np.arange(cells := min(len(p), MOST_CELLS)) * len(p) // cells for p in places]
     sums, counts = (

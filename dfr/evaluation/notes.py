@@ -6,6 +6,9 @@ from dfr.evaluation.trials import Trials
 from dfr.words import count, printable
 
 NO_LABELS = "they need two labelled people, one of them with two images"
+ONE_CLIP = (
+    "Frames of one clip are never compared with each other, so add a photo or a second clip of each person."
+)
 _NAMED_IN_A_NOTE = 10
 
 
@@ -32,4 +35,6 @@ def notes_on(about: dict[str, Any], trials: Trials | None) -> list[str]:
         )
     if other := about.get("other_content"):
         found.append(f"In {about['name']}, the bytes of {count(other, 'image')} differ from the first run's.")
-    return found + (trials.notes if trials else [f"No accuracy figures: {NO_LABELS}."])
+    if trials:
+        return found + trials.notes
+    return [*found, f"No accuracy figures: {NO_LABELS}.", *[ONE_CLIP] * bool(about.get("clips"))]

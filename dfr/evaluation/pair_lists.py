@@ -13,11 +13,12 @@ from dfr.evaluation.runs import Run
 from dfr.evaluation.templates import COLUMN, NOTE, Pooling, Templates
 from dfr.evaluation.trials import Trials
 from dfr.evaluation.verification import scored_trials
-from dfr.matching.blocks import spans, value_count
+from dfr.matching.blocks import of_one_clip, spans, value_count
 from dfr.matching.scoring import Scoring
 from dfr.matching.tiles import Signatures, score_chosen, score_pairs
 from dfr.status import Status
 from dfr.store.reading import Store
+from dfr.words import count
 
 PACK = ".bin"
 RFW = tuple(f"rfw-{group}" for group in ("african", "asian", "caucasian", "indian"))
@@ -80,6 +81,9 @@ def verify(
             "because an image is absent, erased, not selected or paired with itself."
         )
         pairs = pairs[usable]
+    if (within := of_one_clip(images.clip[pairs["probe"]], images.clip[pairs["reference"]])).any():
+        notes.append(f"Left out: {count(int(within.sum()), 'pair')} of frames of one clip.")
+        pairs = pairs[~within]
     if pairs["mated"].all() or not pairs["mated"].any():
         raise DfrError(f"The protocol {name} needs both mated and non-mated pairs among these images.")
     if "fold" in pairs and pairs["fold"].min() == pairs["fold"].max():

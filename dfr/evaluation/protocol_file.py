@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation.images import Images
+from dfr.evaluation.notes import ONE_CLIP
 from dfr.evaluation.templates import Pooling
 from dfr.matching.people import Fusion
 from dfr.store.selection import Selection
@@ -17,6 +18,7 @@ from dfr.toml_text import parse_toml
 
 _FOLDER = files("dfr.evaluation") / "protocol_files"
 BUILT_IN = sorted(PurePath(file.name).stem for file in _FOLDER.iterdir() if file.name.endswith(".toml"))
+_FRONTAL = 30  # degrees from the camera, up to which a photo is enrolled before any frame
 
 
 class Split(NamedTuple):
@@ -24,6 +26,7 @@ class Split(NamedTuple):
 
     gallery: np.ndarray
     probes: np.ndarray
+    frames_left_out: int = 0  # which would be probes, were their clip not in the gallery
 
 
 class _Record(BaseModel):
@@ -93,16 +96,19 @@ class ProtocolFile(_Record):
 
     def _split(self, images: Images, allowed: np.ndarray, key: str) -> Split:
         gallery = images.most_frontal_first(self._gallery(images, allowed), images.person)
-        people, first = np.unique(images.person[gallery], return_index=True)
-        gallery = gallery[first] if self.enrol == "most-frontal" else gallery
+        people = np.unique(images.person[gallery])
+        gallery = _one_each(images, gallery) if self.enrol == "most-frontal" else gallery
         probes = allowed & self._rows(images, self.probes)
         probes[gallery] = False
+        of_enrolled_clips = probes & (images.clip > 0) & np.isin(images.clip, images.clip[gallery])
+        probes &= ~of_enrolled_clips
         among = f" among its {key} people" * (self.people != People())
         if len(people) < 2:
             raise DfrError(f"The protocol {self.name} needs two labelled people in its gallery{among}.")
         if not np.isin(images.person[probes], people).any():
-            raise DfrError(f"The protocol {self.name} finds no second image of anyone in its gallery{among}.")
-        return Split(gallery, np.flatnonzero(probes))
+            problem = f"The protocol {self.name} finds no second image of anyone in its gallery{among}."
+            raise DfrError(f"{problem} {ONE_CLIP}" if of_enrolled_clips.any() else problem)
+        return Split(gallery, np.flatnonzero(probes), int(of_enrolled_clips.sum()))
 
     def _gallery(self, images: Images, allowed: np.ndarray) -> np.ndarray:
         """A failed image that the condition cannot rule out is enrolled only for someone who has no other.
@@ -125,3 +131,12 @@ class ProtocolFile(_Record):
             return Selection.of(images.table, where)
         except UsageError as error:
             raise DfrError(f"The protocol {self.name} does not fit these images. {error}") from None
+
+
+def _one_each(images: Images, rows: np.ndarray) -> np.ndarray:
+    """Each person's first row. A frontal photo goes before a frame, whose whole clip it would use up."""
+    angle = np.hypot(images.turn[rows], np.nan_to_num(images.pitch[rows]))
+    rows = rows[
+        np.argsort(~((images.clip[rows] == 0) & images.acquired[rows] & (angle <= _FRONTAL)), kind="stable")
+    ]
+    return rows[np.unique(images.person[rows], return_index=True)[1]]

@@ -120,6 +120,7 @@ def describe(run: Run, first: Run, images: Images, trials: Trials | None) -> dic
         "seen_in_training": _seen_in_training(run, first, trials) if trials else [],
         "vanished": len(vanished),
         "vanished_images": table["path"].iloc[vanished[: summary.LISTED_IMAGES]].tolist(),
+        **({"clips": len(set(images.clip[rows]) - {0})} if images.clip.any() else {}),
         "other_content": 0 if run is first else _count_other_content(run, first, rows),
         "calibrated_threshold": store.scoring.threshold,
         "calibrated_fmr": store.scoring.false_match_rate,

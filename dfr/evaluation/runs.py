@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dfr.datasets.photos import file_of
 from dfr.errors import DfrError, UsageError
+from dfr.evaluation.images import CLIP
 from dfr.matching.tiles import Signatures
 from dfr.status import Status
-from dfr.store.identity import identities, same_photos
+from dfr.store.identity import identities, same_photos, telling_paths
 from dfr.store.reading import Store
 from dfr.store.schema import RUN_STORE
 
@@ -72,7 +74,13 @@ def line_up(stores: Sequence[Any] | Mapping[str, Any]) -> tuple[list[Run], pd.Da
 def image_table(store: Store) -> pd.DataFrame:
     """The columns that trials can be selected and grouped by. Each is converted before the next is read."""
     names = (name for name in store.columns if name not in _NOT_FOR_GROUPING)
-    return pd.DataFrame({name: pd.Series(store.read(name)) for name in names}, copy=False)
+    table = pd.DataFrame({name: pd.Series(store.read(name)) for name in names}, copy=False)
+    if (clips := store.clips()).any():
+        # Copies of a clip go by one name, and clips of one name in two sources by two.
+        frames = np.flatnonzero(clips)
+        files = pd.Series(telling_paths(store, frames), frames, str).map(file_of)
+        table[CLIP] = files.groupby(clips[frames]).transform("min").reindex(table.index, fill_value="")
+    return table
 
 
 def model_of(store: Store) -> str | None:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from scipy import sparse
 
 from dfr.errors import DfrError
-from dfr.evaluation.images import Images
+from dfr.evaluation.images import CLIP, Images
 from dfr.evaluation.runs import Run
 from dfr.matching.blocks import spans, value_count
 from dfr.matching.scoring import Patches
@@ -58,6 +58,8 @@ class Templates:
         media[rows] = (
             _split(number[rows], table[pooling.media].iloc[rows]) if pooling.media else range(len(rows))
         )
+        if not pooling.media and images.clip.any():
+            media[rows] = _split(number[rows], table[CLIP].iloc[rows])
         labelled = rows[images.person[rows] >= 0]
         mixed = pd.Series(images.person[labelled]).groupby(number[labelled]).transform("nunique") > 1
         if mixed.any():

@@ -11,12 +11,13 @@ from dfr.evaluation.fusion import Rule, Scale, fuse
 from dfr.evaluation.grouping import histogram_units, is_kind_of_person, side_of
 from dfr.evaluation.images import Images
 from dfr.evaluation.metrics import fold_thresholds, insightface_candidates
+from dfr.evaluation.notes import ONE_CLIP
 from dfr.evaluation.runs import Run
 from dfr.evaluation.trials import MOST_PAIRS, Trials, comparison_table
 from dfr.execution.choice import Execution
 from dfr.jobs.match.histograms import MOST_CELLS, Binning
 from dfr.jobs.match.task import count_pairs
-from dfr.matching.blocks import BlockPair
+from dfr.matching.blocks import BlockPair, of_one_clip
 from dfr.matching.chance import pose_of
 from dfr.matching.reductions import Labels
 from dfr.matching.scoring import Scoring
@@ -38,6 +39,9 @@ def all_pairs(runs: list[Run], images: Images, fusion: Rule | None, execution: E
     reference, probe = (
         np.triu_indices(len(rows), 1) if symmetric else np.nonzero(~np.eye(len(rows), dtype=bool))
     )
+    if images.clip.any():
+        apart = ~of_one_clip(images.clip[rows[probe]], images.clip[rows[reference]])
+        reference, probe = reference[apart], probe[apart]
     scores = []
     for run in runs:
         signatures = run.signatures(rows)
@@ -59,6 +63,10 @@ def _labelled(images: Images) -> np.ndarray:
     rows = images.in_order(images.person >= 0)
     if not 2 <= len(np.unique(images.person[rows])) < len(rows):
         raise DfrError("The protocol all-pairs needs two labelled people, one of them with two images.")
+    if images.clip.any():
+        sightings = pd.Series(np.where(images.clip > 0, -images.clip, np.arange(len(images.clip)))[rows])
+        if sightings.groupby(images.person[rows]).nunique().max() < 2:
+            raise DfrError(f"The protocol all-pairs finds no two images of one person. {ONE_CLIP}")
     return rows
 
 

@@ -1,7 +1,7 @@
 """BlazeFace, and the order in which a photo is searched."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -85,10 +85,14 @@ class Detector:
             found = [face for tile in _tiles(photo, divisions) for face in self._full_range(photo, tile)]
             yield _by_prominence(found, whole)
 
-    def upright(self, photo: Photo) -> list[Detection]:
-        """The faces that either network finds in the whole photo."""
+    def upright(self, photo: Photo, expected: Sequence[Window] = ()) -> list[Detection]:
+        """The faces that either network finds in the whole photo, or on a closer look where `expected`."""
         whole = whole_of(photo)
-        return _by_prominence(self._short_range(photo, whole) + self._full_range(photo, whole), whole)
+        found = self._short_range(photo, whole) + self._full_range(photo, whole)
+        for place in expected:
+            if not any(math.dist(place[:2], face.window[:2]) < place.side / 2 for face in found):
+                found += self._short_range(photo, place._replace(side=2.5 * place.side))
+        return _by_prominence(found, whole)
 
     def every_face(self, photo: Photo) -> Iterator[Detection]:
         """All that may be a face in a group photo, whichever way up. One face may come more than once."""

@@ -135,6 +135,7 @@ class Video:
             elif (time := round(self._get(cv2.CAP_PROP_POS_MSEC))) > self._time:
                 self._time, self._has_failed = time, failures > 0
                 return True
+        self._time += self._time >= 0  # the last frame's pixels are gone
         return False
 
 

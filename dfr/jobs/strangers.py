@@ -32,7 +32,8 @@ def sample_of(
     rows = np.arange(store.size) if rows is None else rows
     rows = _sample_rows(store, rows[store.status[rows] == Status.OK])
     faces = read_signatures(store, rows)
-    scores = BlockPair(store.scoring, faces, faces, rows, rows, Pairing.ONCE).dense()
+    clips = store.clips(rows)
+    scores = BlockPair(store.scoring, faces, faces, rows, rows, Pairing.ONCE, clips=(clips, clips)).dense()
     people = people_of(store, rows)[0] if use_labels else np.full(len(rows), -1)
     return Collection(scores, conditions_of(store, rows), people, fallback)
 

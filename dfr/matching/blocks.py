@@ -25,11 +25,15 @@ class Tile(NamedTuple):
     rows: slice
     columns: slice
     scores: np.ndarray
+    of_one_clip: np.ndarray | None = None  # these pairs are no trials, and their scores are NaN
 
 
 @dataclass(frozen=True)
 class BlockPair:
-    """Probes and gallery faces, with their row numbers in their stores."""
+    """Probes and gallery faces, with their row numbers in their stores.
+
+    `clips` numbers each side's faces as `Store.clips` does.
+    """
 
     scoring: Scoring
     probes: Signatures
@@ -38,6 +42,7 @@ class BlockPair:
     gallery_rows: np.ndarray
     pairing: Pairing = Pairing.ALL
     quantise: bool = False
+    clips: tuple[np.ndarray, np.ndarray] | None = None
 
     def tiles(self, side: int | None = None) -> Iterator[Tile]:
         """Tiles that cover every pair that counts. Those on the diagonal also hold pairs that do not."""
@@ -48,7 +53,11 @@ class BlockPair:
             first = self.probe_rows[rows].min()
             for columns, last in across:
                 if self.pairing != Pairing.ONCE or last > first:
-                    yield Tile(rows, columns, scorer.score(rows, columns))
+                    scores, skipped = scorer.score(rows, columns), None
+                    if self.clips and self.clips[0][rows].any():
+                        skipped = of_one_clip(self.clips[0][rows, None], self.clips[1][columns])
+                        scores[skipped] = np.nan
+                    yield Tile(rows, columns, scores, skipped)
 
     def dense(self, side: int | None = None) -> np.ndarray:
         """All scores, with NaN for the pairs that do not count."""
@@ -62,7 +71,8 @@ class BlockPair:
 
     def reordered(self, down: np.ndarray, across: np.ndarray) -> "BlockPair":
         rows = {"probe_rows": self.probe_rows[down], "gallery_rows": self.gallery_rows[across]}
-        return replace(self, probes=self.probes[down], gallery=self.gallery[across], **rows)
+        clips = self.clips and (self.clips[0][down], self.clips[1][across])
+        return replace(self, probes=self.probes[down], gallery=self.gallery[across], clips=clips, **rows)
 
     def _scorer(self) -> "_FloatScorer":
         if self.quantise:
@@ -82,6 +92,11 @@ class _FloatScorer:
 
     def score(self, rows: slice, columns: slice) -> np.ndarray:
         return score_tile(self._pair.scoring, self._pair.probes[rows], self._pair.gallery[columns])
+
+
+def of_one_clip(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Frames of one clip share their light, camera and moment, so their score says little about a person."""
+    return np.asarray((first == second) & (first != 0))
 
 
 def value_count(scoring: Scoring) -> int:

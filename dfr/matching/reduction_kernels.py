@@ -58,7 +58,13 @@ def _insert(best: np.ndarray, rows: np.ndarray, face: int, score: float, row: in
 
 @compiled
 def count(
-    scores: np.ndarray, ours: tuple, theirs: tuple, pairing: int, bins: np.ndarray, counts: np.ndarray
+    scores: np.ndarray,
+    ours: tuple,
+    theirs: tuple,
+    pairing: int,
+    bins: np.ndarray,
+    counts: np.ndarray,
+    skipped: np.ndarray | None,
 ) -> None:
     _, gallery_groups, _, slots = counts.shape
     our_as_probe, our_as_gallery, our_subject, our_turn, our_rows = _places(ours, gallery_groups, slots)
@@ -84,6 +90,9 @@ def count(
             # Comparing with the nearest edge itself puts scores that lie on it in the right bin.
             slot = steps + below + np.float32(score >= anchor + steps * bin_width)
             cells[j] += np.int32(slot if score == score else np.float32(0))
+        if skipped is not None:
+            for j in range(width):
+                cells[j] = np.int32(LEFT_OUT) if skipped[i, j] else cells[j]
         _increment(flat, cells.reshape(-1, 8))
 
 

@@ -84,7 +84,7 @@ class Tally(NamedTuple):
                 tuple(each[tile.rows] for each in down),
                 tuple(each[tile.columns] for each in across),
             )
-            count(tile.scores, ours, theirs, pairing, bins, self.counts)
+            count(tile.scores, ours, theirs, pairing, bins, self.counts, tile.of_one_clip)
 
         return add
 

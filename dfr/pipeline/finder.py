@@ -57,7 +57,7 @@ class FaceFinder:
     def __init__(
         self, detector: Detector, aligner: Aligner, model: ShapeModel, marks: np.ndarray | None
     ) -> None:
-        self._detector, self._aligner, self._model = detector, aligner, model
+        self.detector, self._aligner, self._model = detector, aligner, model
         self._marks = marks
 
     def subject(self, photo: Photo, hints: Hints) -> Found:
@@ -78,7 +78,7 @@ class FaceFinder:
 
     def _search(self, photo: Photo) -> Steps[Found]:
         best, detected = None, False
-        for detections in self._detector.searches(photo):
+        for detections in self.detector.searches(photo):
             yield
             for detection in detections[:_CANDIDATES]:
                 found = yield from self._align(photo, detection.window, len(detections))
@@ -97,7 +97,7 @@ class FaceFinder:
     def everyone(self, photo: Photo) -> list[Found]:
         """Each face once, the most prominent first. Raises ImageError if there is none."""
         heads: list[_Candidate] = []
-        for window, score in self._detector.every_face(photo):
+        for window, score in self.detector.every_face(photo):
             if any(head.is_sure and head.covers(window) for head in heads):
                 continue
             found = alone(self._align(photo, window, 0))

@@ -12,6 +12,7 @@ from dfr.errors import DfrError, UsageError
 from dfr.evaluation.runs import Run
 from dfr.faces.decode import Photo
 from dfr.jobs.strangers import store_bounds
+from dfr.matching.blocks import of_one_clip
 from dfr.matching.tiles import explain_pair, score_pairs
 from dfr.matching.verdicts import Bounds, Conditions, Verdict
 from dfr.pipeline.loading import Pipeline
@@ -141,6 +142,9 @@ class Album:
         )
         if any(face.facts["status"] != "ok" for face in faces):
             return replace(verdict, reason="An image has no face to compare.", remedy="Choose another.")
+        if of_one_clip(*self.store.clips([face.row for face in faces])):
+            reason = "Both are frames of one clip, so their score is no test and counts in no result."
+            return replace(verdict, match=None, reason=reason, remedy="Choose a photo, or another clip.")
         return verdict
 
     def _read_bounds(self) -> Bounds:

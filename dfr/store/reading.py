@@ -232,19 +232,16 @@ class Store:
         )
         return list(map(photos.Origin, roots, self.read("path", rows), *places))
 
-    def clips(self, rows: Rows = EVERY_ROW) -> np.ndarray | None:
-        """A number for each row that frames of one clip share, in any store. It is 0 for a photo.
-
-        None if no row is a frame.
-        """
-        if self.documents.get(schema.FRAME_TIME, {}).get("data_type") != "float64":
-            return None
+    def clips(self, rows: Rows = EVERY_ROW) -> np.ndarray:
+        """A number for each row that the frames of one clip share, in any store. It is 0 for a photo."""
         numbers = self._numbers(rows)
+        clips = np.zeros(len(numbers), np.int64)
+        if self.documents.get(schema.FRAME_TIME, {}).get("data_type") != "float64":
+            return clips
         # Photos whose manifest has a column of this name have no fragment, which the stamp would hold.
         frames = np.isfinite(self.read(schema.FRAME_TIME, numbers)) & (self.read("hint_stamp", numbers) != 0)
-        clips = np.zeros(len(numbers), np.int64)
         clips[frames] = [int(digest[:15] or "0", 16) for digest in self.read("content_hash", numbers[frames])]
-        return clips if clips.any() else None
+        return clips
 
     @contextmanager
     def _reading(self, row: int) -> Iterator[tuple[photos.Origin, str]]:

@@ -1,12 +1,13 @@
 """A bounded, seeded sample of a source's images, and their faces."""
 
+import logging
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from dfr.datasets.hints import BOX, LANDMARKS, parse_hints
-from dfr.datasets.photos import Origin
+from dfr.datasets.photos import Origin, is_clip
 from dfr.datasets.shards import list_shard
 from dfr.datasets.sources import Source, typed_labels
 from dfr.datasets.where import select
@@ -17,6 +18,7 @@ from dfr.pipeline.finder import Found
 from dfr.pipeline.loading import Pipeline
 from dfr.progress import progress
 from dfr.status import ImageError
+from dfr.words import count
 
 _PER_PERSON = 10  # images, unless there are too few people to fill the sample
 _LISTED_PER_SAMPLED = 5  # images of tar shards
@@ -40,7 +42,13 @@ def list_images(
             tables.append(table.iloc[select(table, where)])
             listed += len(tables[-1])
     blanks = {"path": "", "subject": "", BOX: "", LANDMARKS: "", "tar_offset": 0, "tar_size": 0}
-    table = pd.concat(tables or [source.table], ignore_index=True)[:limit]
+    table = pd.concat(tables or [source.table], ignore_index=True)
+    if (clips := table.path.map(is_clip).astype(bool)).any():
+        logging.getLogger("dfr").warning(
+            "Passed over %s. To fit on frames, extract them and name the file of `dfr export manifest`.",
+            count(int(clips.sum()), "clip"),
+        )
+    table = table[~clips][:limit].reset_index(drop=True)
     return table.assign(**{name: table[name].fillna(b) if name in table else b for name, b in blanks.items()})
 
 

@@ -26,6 +26,7 @@ from dfr.evaluation.request import Request, run_folder
 from dfr.evaluation.result import Evaluation
 from dfr.evaluation.runs import Run, image_table
 from dfr.keywords import ModelLike, PipelineLike
+from dfr.matching.blocks import of_one_clip
 from dfr.pipeline.loading import Pipeline
 from dfr.plot.album import Album
 from dfr.plot.matrix import matrix as draw_matrix
@@ -207,7 +208,7 @@ class Explorer(Album):
         elif search:
             rows, said = np.flatnonzero(self.store.status == Status.OK), ""
             scores = score_store(self.store, rows, Run("", self.store).signatures(np.array([row])))[0]
-            scores[rows == row] = np.nan
+            scores[(rows == row) | of_one_clip(self.store.clips(rows), self.store.clips([row]))] = np.nan
         else:
             return None
         best = best_places(scores, count)

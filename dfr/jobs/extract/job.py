@@ -18,12 +18,12 @@ from dfr.datasets.sources import PACK, Source, read_source
 from dfr.errors import DfrError, UsageError
 from dfr.execution.choice import Execution
 from dfr.execution.pool import Pool
-from dfr.jobs.extract import shards
+from dfr.jobs.extract import clips, shards
 from dfr.jobs.extract.alignment_check import warn_if_aligned
 from dfr.jobs.extract.commit import Committer
 from dfr.jobs.extract.files import items_of
 from dfr.jobs.extract.geometry import finds_alike, store_with_geometry
-from dfr.jobs.extract.plan import Choices, Plan, plan_files, select_files
+from dfr.jobs.extract.plan import Choices, Listed, Plan, plan_files, select_files
 from dfr.jobs.extract.schedule import SECONDS_PER_IMAGE, Schedule
 from dfr.jobs.extract.shards import Shard
 from dfr.jobs.extract.sources import place_sources
@@ -119,7 +119,7 @@ def _prepare(
     url = find_store(target.url)
     if kind_of(url) != schema.SIGNATURES:
         if not urls:
-            raise UsageError("Name the photos: a folder, a manifest, tar shards or packs.")
+            raise UsageError("Name the photos: a folder, a manifest, videos, tar shards or packs.")
         refuse_if_taken(url)
     lock = held.enter_context(writer_lock(url))
     before = Store(url, salvage=True) if kind_of(url) == schema.SIGNATURES else None
@@ -147,7 +147,9 @@ def _prepare(
     )
     if is_upgraded:
         _check_upgrade_covers_all(writer, list(placed), choices)
-    plan = plan_files(writer, placed, choices._replace(retry_failed=choices.retry_failed and not is_upgraded))
+    files = clips.list_frames(writer, Listed.of(placed, choices), choices, execution)
+    plan = plan_files(writer, files, choices._replace(retry_failed=choices.retry_failed and not is_upgraded))
+    plan = clips.drop_outdated(writer, files, plan)
     pairs = {index: source.pairs for index, source in placed.items() if source.pairs and source.table.empty}
     return _Work(writer, pipeline, is_upgraded, plan, list(placed), shards.shards_of(placed), pairs)
 

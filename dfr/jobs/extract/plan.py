@@ -68,6 +68,18 @@ class Plan(NamedTuple):
         )
 
 
+class Listed(NamedTuple):
+    """The sources by `source_index`. The arrays have an entry for each line of their tables, in turn."""
+
+    sources: dict[int, Source]
+    selected: np.ndarray
+    clip_stamps: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, sources: dict[int, Source], choices: Choices) -> "Listed":
+        return cls(sources, select_files(list(sources.values()), choices))
+
+
 def enter_rows(
     writer: Writer, rows: np.ndarray, table: pd.DataFrame, selected: np.ndarray, **own: np.ndarray
 ) -> np.ndarray:
@@ -119,11 +131,11 @@ def select_files(sources: list[Source], choices: Choices) -> np.ndarray:
     return selected
 
 
-def plan_files(writer: Writer, sources: dict[int, Source], choices: Choices) -> Plan:
-    """Enter the sources' loose files. `sources` is keyed by `source_index`."""
+def plan_files(writer: Writer, listed: Listed, choices: Choices) -> Plan:
+    """Enter the sources' loose files and frames."""
+    sources, selected = listed.sources, listed.selected.copy()
     table = stacked([source.table for source in sources.values()])
     origins = np.repeat(list(sources), [len(source.table) for source in sources.values()])
-    selected = select_files(list(sources.values()), choices)
 
     paths, indexes = writer.read("path"), writer.read("source_index")
     loose = (paths != "") & ~in_shards(writer) & np.isin(indexes, list(sources))
@@ -135,7 +147,7 @@ def plan_files(writer: Writer, sources: dict[int, Source], choices: Choices) -> 
             loose[stored[[path.startswith(tuple(source.denied)) for path in paths[stored]]]] = False
     loose[rows[rows >= 0]] = False
 
-    kept_out = _in_erased_places(writer, sources, table, origins, np.flatnonzero(rows < 0))
+    kept_out = in_erased_places(writer, sources, table, origins, np.flatnonzero(rows < 0))
     selected[kept_out] = False
     vacant = np.flatnonzero((paths == "") & (writer.status != Status.ERASED))
     if len(vacant) or loose.any():
@@ -157,7 +169,8 @@ def plan_files(writer: Writer, sources: dict[int, Source], choices: Choices) -> 
         writer.erase(vacant[len(homeless) :])
 
     if len(table):
-        rows = enter_rows(writer, rows, table, selected, source_index=origins)
+        own = {} if listed.clip_stamps is None else {"clip_stamp": listed.clip_stamps}
+        rows = enter_rows(writer, rows, table, selected, source_index=origins, **own)
     for index, source in sources.items():
         if len(source.table):
             enter_pairs(writer, source.pairs, source.table.path, rows[origins == index])
@@ -172,7 +185,7 @@ def _locations(sources: dict[int, Source], origins: np.ndarray, paths: pd.Series
     return locate(roots.to_numpy(object), paths)
 
 
-def _in_erased_places(
+def in_erased_places(
     writer: Writer, sources: dict[int, Source], table: pd.DataFrame, origins: np.ndarray, new: np.ndarray
 ) -> np.ndarray:
     """Those of the `new` files that have an erased photo's path and subject, and may be that photo, edited.
@@ -223,7 +236,7 @@ def _compare(
     seen = chosen[~again]
     before = rows[seen]
     listed = table.iloc[seen]
-    stamps = _stamps(sources, origins[seen], listed.path.tolist())
+    stamps = stamps_of(sources, origins[seen], listed.path.tolist())
     same_hints = hints.hint_stamps(listed) == writer.read("hint_stamp", before)
     there = stamps != _GONE
     changed = there & (stamps != _UNKNOWN) & ((stamps != writer.read("file_stamp", before)) | ~same_hints)
@@ -238,11 +251,16 @@ def is_retried(status: np.ndarray, choices: Choices) -> np.ndarray:
     return status != Status.OK if choices.retry_failed else np.isin(status, _PASSING)
 
 
-def _stamps(sources: dict[int, Source], origins: np.ndarray, paths: list[str]) -> np.ndarray:
+def stamps_of(sources: dict[int, Source], origins: np.ndarray, paths: list[str]) -> np.ndarray:
+    """Each file's stamp: 0 if it is gone, and 1 if that cannot be told."""
+
     def stamp(index: int, path: str) -> int:
         source = sources[index]
         try:
-            return source.stamps.get(path) or photos.size_and_stamp(photos.locate(source.root, path))[1]
+            return (
+                source.stamps.get(photos.file_of(path))
+                or photos.size_and_stamp(photos.locate(source.root, path))[1]
+            )
         except (FileNotFoundError, NotADirectoryError):
             return _GONE
         except (OSError, ValueError):

@@ -111,7 +111,8 @@ class Plan:
         rows = self.probe_rows[down], self.gallery_rows[across]
         probes = read_signatures(self.probes, rows[0])
         gallery = probes if self._is_diagonal(task) else read_signatures(self.gallery, rows[1])
-        return BlockPair(self.scoring, probes, gallery, *rows, self.pairing, self.quantise)
+        clips = self.probes.clips(rows[0]), self.gallery.clips(rows[1])
+        return BlockPair(self.scoring, probes, gallery, *rows, self.pairing, self.quantise, clips)
 
     def dense(self, task: Task) -> np.ndarray:
         """A block of the whole matrix, on either side of the diagonal."""
