@@ -88,6 +88,8 @@ class ExportOptions(_Cluster, total=False):
     protocol: Location | None
     fresh: bool
     decisions: Location | None
+    split: Sequence[float] | None
+    balance: str | None
     size: int
     fill: str
     pipeline: PipelineLike | None

@@ -16,6 +16,7 @@ from dfr.store.forgotten import Forgotten, naming
 from dfr.store.identity import ABSENT, AMBIGUOUS, ERASED, Names
 from dfr.store.reading import Store
 
+FILE = "decisions.csv"
 DECISIONS = ("keep", "drop", "relabel")
 COLUMNS = ["path", "subject", "decision", "new_subject", "reason", "other_path", "image"]
 
@@ -51,7 +52,9 @@ def propose(audit: Audit, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_decisions(location: locations.Location, store: Store) -> pd.DataFrame:
-    """`decision`, `new_subject` and `reason`, indexed by the store's row."""
+    """`decision`, `new_subject` and `reason`, indexed by the store's row. Give the file, or its audit."""
+    if locations.is_folder(location := locations.absolute(location)):
+        location = locations.join(location, FILE)
     lines = _read(location)
     url = lines.attrs["url"]
     lines = lines.reindex(columns=COLUMNS, fill_value="")

@@ -13,7 +13,7 @@ import pandas as pd
 
 from dfr import locations
 from dfr.curation.audit import LISTS, Audit, audit_store, empty_list
-from dfr.curation.decisions import propose, without_erased
+from dfr.curation.decisions import FILE, propose, without_erased
 from dfr.datasets.spreadsheets import csv_bytes, restored
 from dfr.errors import DfrError
 from dfr.execution.choice import UNSPECIFIED, Execution
@@ -27,7 +27,7 @@ from dfr.store.staleness import is_current, is_true_of
 
 RUN_AUDIT = "audit"
 RECORD = "audit.json"
-DECISIONS, NEW_PROPOSALS = "decisions.csv", "decisions.new.csv"
+DECISIONS, NEW_PROPOSALS = FILE, "decisions.new.csv"
 _TEXT = ("path", "other_path", "subject", "suggestion", "new_subject", "change", "cause")
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 
 from dfr import locations
 from dfr.curation.decisions import read_decisions
-from dfr.curation.folder import DECISIONS
 from dfr.datasets.manifests import POSES, tidy_paths
 from dfr.evaluation.exports import write_table
 from dfr.jobs.importing import source_columns
@@ -58,8 +57,6 @@ def export_manifest(
 ) -> list[str]:
     """Write the kept images. With decisions, the dropped ones go beside them, as `clean.dropped.csv`."""
     opened = Store.of(store)
-    if decisions is not None and locations.is_folder(locations.absolute(decisions)):
-        decisions = locations.join(locations.absolute(decisions), DECISIONS)
     selection = Selection.of(opened, where, limit).announced()
     kept, dropped = curated_manifest(opened, locations.parent(out), decisions, selection.rows)
     written = write_table(kept, out, format, overwrite=overwrite)

@@ -86,6 +86,22 @@ def image_in(record: bytes) -> bytes:
         return record
 
 
+def record_bytes(key: int, label: float | list[int], image: bytes = b"") -> bytes:
+    """One record as MXNet writes it, with one label or a list of them."""
+    listed = label if isinstance(label, list) else []
+    payload = (
+        _HEADER.pack(len(listed), 0 if listed else label, key, 0) + np.array(listed, "<f4").tobytes() + image
+    )
+    words = np.frombuffer(payload, "<u4", len(payload) // 4)
+    cuts = (4 * np.flatnonzero(words == int.from_bytes(MAGIC, "little"))).tolist()
+    pieces = [payload[start + 4 : end] for start, end in zip([-4, *cuts], [*cuts, len(payload)], strict=True)]
+    kinds = [_FIRST, *[_MIDDLE] * (len(cuts) - 1), _LAST] if cuts else [_WHOLE]
+    return b"".join(
+        MAGIC + struct.pack("<I", kind << _LENGTH_BITS | len(piece)) + piece + bytes(-len(piece) % 4)
+        for kind, piece in zip(kinds, pieces, strict=True)
+    )
+
+
 def _read_record(file: IO[bytes]) -> tuple[int, float, bytes]:
     """How many labels are listed, the first, and the image."""
     pieces: list[bytes] = []

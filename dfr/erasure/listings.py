@@ -1,18 +1,31 @@
 """Erasure from the outputs that list photos by path: manifests of clusters, and exported faces."""
 
+import re
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from dfr import locations
 from dfr.datasets.manifests import tidy_paths
+from dfr.datasets.photos import shard_of
+from dfr.datasets.spreadsheets import csv_bytes
 from dfr.datasets.tables import composed, read_table
 from dfr.evaluation.exports import write_table
+from dfr.jobs.export.archives import remove_from_shards, stored_records, write_archives
+from dfr.jobs.export.faces import MANIFEST, export_record, file_stems
+from dfr.status import Status
 from dfr.store.forgotten import FORMER_SUBJECT, Forgotten, naming
 from dfr.store.identity import ERASED, Names, locate, photo_locations
+from dfr.store.lock import writer_lock
+from dfr.store.output import contents, kind_of
 from dfr.store.reading import Store
 from dfr.store.selection import remove_note_naming
+from dfr.store.staging import discard_staging
+
+_FACE = re.compile(r"(?:(?:[^/]+/)?(?P<folder>[^/]+)/)?(?P<row>\d{7,})(?:_mask)?\.(?:png|glb)")
+_ARCHIVE = re.compile(r"(?:\w+/)?(?:train|val|test)(?:-\d+\.tar|\.rec|\.idx)|.*\.partial")
 
 
 def erase_in_clusters(url: str, store: Store, people: Collection[str]) -> None:
@@ -22,6 +35,67 @@ def erase_in_clusters(url: str, store: Store, people: Collection[str]) -> None:
     if not (kept := Forgotten(store).without_former_names(kept)).equals(table):
         write_table(kept, url, overwrite=True)
     remove_note_naming(url, people)
+
+
+def erase_in_faces(url: str, store: Store, people: Collection[str]) -> None:
+    """Delete the exported files of erased faces, and write again the archives that hold any."""
+    record, manifest = export_record(url) or {}, locations.join(url, MANIFEST)
+    with writer_lock(url):
+        discard_staging(url)
+        remove_note_naming(url, people)
+        if not locations.exists(manifest):
+            is_anothers = record["store"] != store.url and kind_of(record["store"])
+            return None if is_anothers else _erase_in_unlisted(url, store, people)
+        table = read_table(manifest, ["path", "subject"])
+        if not (gone := _is_erased(table, url, store, people)).any():
+            return None
+        kept, erased = table[~gone], table[gone]
+        if record["format"] == "folders":
+            # Only files that the folder holds count, so that no edited cell can name another.
+            listed = set(erased.to_numpy().ravel())
+            _remove_files(
+                url, [name for name in locations.files_under(url) if name in listed and _FACE.fullmatch(name)]
+            )
+        elif record["format"] == "webdataset":
+            remove_from_shards(url, _places(erased, url))
+        else:
+            # Keys change, so the manifest is untrue until the end.
+            locations.remove(manifest)
+            places = _places(kept, url)
+            moved = write_archives(
+                "recordio", url, kept.loc[places.index], record["size"], partial(stored_records, url, places)
+            )
+            emptied = set(_places(erased, url).map(shard_of)) - set(places.map(shard_of))
+            _remove_files(url, [name for file in emptied for name in (file, file[:-3] + "idx")])
+            kept = kept.assign(crop=moved)
+        return locations.write_bytes(manifest, csv_bytes(kept), private=False)
+
+
+def _places(lines: pd.DataFrame, url: str) -> pd.Series:
+    """Where the lines' crops lie, among the archives that are still in the folder."""
+    return lines["crop"][lines["crop"].map(shard_of).isin(locations.files_under(url))]
+
+
+def _erase_in_unlisted(url: str, store: Store, people: Collection[str]) -> None:
+    """Without a manifest, a face's file tells its row and its person, but an archive tells nothing."""
+    rows = set(np.flatnonzero(store.status == Status.ERASED).tolist())
+    folders = {stem.rpartition("/")[0] for stem in file_stems(pd.Series(list(people), dtype=object))}
+
+    def is_erased(name: str) -> bool:
+        if face := _FACE.fullmatch(name):
+            return int(face["row"]) in rows or face["folder"] in folders
+        return bool(_ARCHIVE.fullmatch(name))
+
+    _remove_files(url, list(filter(is_erased, locations.files_under(url))))
+
+
+def _remove_files(url: str, names: list[str]) -> None:
+    """An empty folder would still bear its person's name, and ImageFolder refuses one."""
+    for name in names:
+        locations.remove(locations.join(url, name))
+    for folder in {locations.parent(locations.join(url, name)) for name in names} - {url}:
+        if not contents(folder):
+            locations.remove(folder)
 
 
 def _is_erased(table: pd.DataFrame, folder: str, store: Store, people: Collection[str]) -> np.ndarray:

@@ -9,13 +9,14 @@ from dfr import locations
 from dfr.curation.folder import DECISIONS, is_audit, stored_findings
 from dfr.errors import DfrError
 from dfr.evaluation import saved
+from dfr.jobs.export.faces import export_record
 from dfr.store import matches, schema
 from dfr.store.derived import Kind, Output, registered
 from dfr.store.identity import identities, same_photos
 from dfr.store.output import contents, fellow_stores, kind_of
 from dfr.store.reading import Store, find_store
 
-_KINDS: tuple[Kind, ...] = ("matches", "audit", "report", "comparison")
+_KINDS: tuple[Kind, ...] = ("matches", "audit", "report", "comparison", "faces")
 _SUBJECT_COLUMNS = ["subject", "suggestion"]
 
 
@@ -100,6 +101,10 @@ def _is_of(output: Output, store: Store, is_noted: bool) -> bool:
         return saved.is_report_of(url, store)
     if kind == "comparison":
         return saved.is_comparison_of(url, store) or (is_noted and _could_be_of(output, store))
+    if kind == "faces":
+        # Its folder may have been copied or moved together with the store.
+        of = (export_record(url) or {}).get("store")
+        return of == store.url or (is_noted and of is not None)
     if kind == "store":
         return kind_of(url) == schema.SIGNATURES and _is_imported_from(Store.of(url), store)
     return True

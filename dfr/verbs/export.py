@@ -16,7 +16,7 @@ KINDS = {
     "table": "dfr.evaluation.exports:export_table",
     "scores": "dfr.evaluation.exports:export_scores",
     "manifest": "dfr.curation.manifest:export_manifest",
-    "crops": "dfr.jobs.export.faces:export_crops",
+    "crops": "dfr.curation.training_set:export_crops",
     "textures": "dfr.jobs.export.faces:export_textures",
     "mesh": "dfr.jobs.export.heads:export_mesh",
     "frontal": "dfr.jobs.export.heads:export_frontal",
@@ -34,10 +34,16 @@ def export(
     "crops" and "textures" fill a folder, at a `size` in pixels. So do "mesh" (glTF) and "frontal", which
     take a `fill`, and "mean-faces", with one picture per subject. Every kind takes `where` and `limit`.
 
+    "crops" are for training. Their `format` is "folders", with one for each person, "webdataset" or
+    "recordio". They take `decisions`, `balance="pose"`, and a `split` of the people, such as (80, 10, 10).
+
     >>> import pandas as pd
     >>> (table,) = dfr.export("table", run, "frontal.csv", where="label_yaw == 0")
     >>> len(pd.read_csv(table))
     6
+    >>> manifest, *crops = dfr.export("crops", run, "crops", split=(2, 1))
+    >>> pd.read_csv(manifest).groupby("split")["subject"].nunique().to_dict()
+    {'test': 2, 'train': 4}
     """
     from dfr.evaluation.exports import register_export  # slow to import, and `dfr --help` does without
 

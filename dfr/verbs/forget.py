@@ -16,7 +16,7 @@ from dfr.curation.folder import erase_in_audit, stored_findings
 from dfr.datasets import photos
 from dfr.datasets.tables import one_spelling
 from dfr.erasure import rows as store_rows
-from dfr.erasure.listings import erase_in_clusters
+from dfr.erasure.listings import erase_in_clusters, erase_in_faces
 from dfr.erasure.look_alikes import LookAlike, find_look_alikes
 from dfr.erasure.outputs import Outputs, find_outputs, mentions_any, summary_of
 from dfr.erasure.request import Wanted, in_every_store, resolve
@@ -39,7 +39,7 @@ log = logging.getLogger("dfr")
 
 _OUT_OF_REACH = (
     "the photos themselves, and manifests that list them",
-    "exports, backups and other copies",
+    "exports of tables and mean faces, backups and other copies",
     "other runs of these photos, and outputs that were moved (name them with --also)",
     "models fitted on these photos",
     "earlier versions of objects on S3, and snapshots of a disk",
@@ -192,7 +192,8 @@ def _describe(
         erasure.renamed += each.store.read(
             "path", trace.misfiled[each.store.status[trace.misfiled] == Status.OK]
         ).tolist()
-        erasure.out_of_reach += [*outputs.of_kind("export"), *outputs.others]
+        noted = dict.fromkeys([*outputs.of_kind("export"), *outputs.others])
+        erasure.out_of_reach += [url for url in noted if url not in {output.url for output in cleaned}]
         erasure.mentions += store_rows.other_mentions(each, trace)
     for listed in (erasure.outputs, erasure.out_of_reach, erasure.renamed, erasure.mentions):
         listed[:] = dict.fromkeys(listed)
@@ -241,6 +242,8 @@ def _erase(
                     log.warning(
                         "%s was stale, so its lists were deleted. `dfr audit` makes them again.", output.url
                     )
+            elif output.kind == "faces":
+                erase_in_faces(output.url, store, wanted.people)
             elif output.kind == "clusters":
                 erase_in_clusters(output.url, store, wanted.people)
             elif output.kind in ("report", "comparison") and not locations.exists(summary_of(output)):

@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, get_args
 
@@ -15,26 +15,32 @@ import pandas as pd
 
 from dfr import locations
 from dfr.datasets.manifests import tidy_paths
+from dfr.datasets.photos import shard_of
 from dfr.datasets.spreadsheets import csv_bytes
 from dfr.errors import DfrError, UsageError
 from dfr.execution.choice import Execution
 from dfr.execution.pool import task_size
 from dfr.features.embedding import CROP_SIZE, five_point_map
 from dfr.geometry.filling import Fill
+from dfr.jobs.export.archives import write_archives
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
+from dfr.keywords import PipelineLike
 from dfr.pipeline.extractor import Extractor
+from dfr.pipeline.loading import Pipeline
 from dfr.progress import progress
 from dfr.status import ImageError
+from dfr.store.derived import register
 from dfr.store.identity import photo_locations
 from dfr.store.lock import writer_lock
 from dfr.store.output import claim_empty_folder
-from dfr.store.reading import Store
+from dfr.store.reading import Store, StoreLike
 from dfr.store.selection import Selection
 from dfr.store.staging import Staged, Staging, staging_in
 from dfr.words import count
 
 MANIFEST, RECORD = "manifest.csv", "export.json"
+FORMATS = ("folders", "webdataset", "recordio")
 LARGEST_SIZE = 1024
 _MOST_BYTES_PER_FACE = 5 * LARGEST_SIZE**2
 _LONGEST_FOLDER, _DEVICE = 60, re.compile(r"con|prn|aux|nul|(com|lpt)\d")
@@ -47,26 +53,28 @@ class Kind(NamedTuple):
     columns: dict[str, str]
     draw: Callable[..., list[bytes]]
     size: int
-    needs_pipeline: bool = True
     fills: bool = False  # whether `draw` takes a `fill` for what the photo hides
+
+    def at(self, size: int | None) -> "Kind":
+        return self if size is None else self._replace(size=checked_size(size))
 
 
 def export_faces(
     kind: Kind,
-    store: Any,
+    store: StoreLike,
     out: str,
     *,
     size: int | None = None,
     fill: str | None = None,
     where: str | None = None,
     limit: int | None = None,
-    pipeline: Any = None,
+    pipeline: PipelineLike | None = None,
     model: str | None = None,
     workers: int | Execution | None = None,
     scheduler: str | None = None,
 ) -> list[str]:
     """Fill a folder, and list every selected image in its manifest. Calling it again resumes."""
-    opened, size = Store.of(store), checked_size(kind.size if size is None else size)
+    opened, kind = Store.of(store), kind.at(size)
     if fill is not None:
         if not kind.fills or fill not in get_args(Fill):
             raise UsageError(
@@ -74,55 +82,97 @@ def export_faces(
             )
         kind = kind._replace(draw=partial(kind.draw, fill=fill))
     selection = Selection.of(opened, where, limit).announced()
-    rows = selection.rows
-    faces = rows[~np.isnan(opened.read("face_size", rows))]
-    if not len(faces) or not opened.attrs["sources"]:
-        raise DfrError(f"{opened.url} has no located face to export{f' where {where}' if where else ''}.")
-    loaded = pipeline_of(opened, pipeline, model) if kind.needs_pipeline else None
-    job = [
-        "by subject",
-        list(kind.columns),
-        size,
-        fill,
-        opened.state,
-        hashlib.sha256(rows.tobytes()).hexdigest(),
-    ]
-    stems = file_stems(opened.table(["subject"], faces)["subject"])
+    lines, execution = opened.table(["subject"], selection.rows), Execution.of(workers, scheduler)
+    method = partial(pipeline_of, opened, pipeline, model)
+    return write_faces(kind, opened, out, selection, lines, execution, method=method)
+
+
+def write_faces(
+    kind: Kind,
+    store: Store,
+    out: str,
+    selection: Selection,
+    lines: pd.DataFrame,
+    execution: Execution,
+    *,
+    format: str = "folders",
+    method: Callable[[], Pipeline | None] = lambda: None,
+) -> list[str]:
+    """Draw the rows that index `lines`, which gives their `subject` and perhaps their `split`.
+
+    Folders resume, and archives start again. `method` loads the pipeline, if `kind` needs it.
+    """
+    faces = lines[has_face(store, lines.index.to_numpy())]
+    if faces.empty or not store.attrs["sources"]:
+        where = f" where {selection.where}" if selection.where else ""
+        raise DfrError(f"{store.url} has no located face to export{where}.")
+    loaded, draw = method(), partial(_draw_batch, kind)
+    digest = hashlib.sha256(pd.util.hash_pandas_object(lines).to_numpy().tobytes()).hexdigest()
+    job = [list(kind.columns), getattr(kind.draw, "keywords", {}), store.state, digest]
+    record = {"dfr_kind": "export", "store": store.url, "format": format, "size": kind.size, "job": job}
+    files = _file_names(kind, faces) if format == "folders" else pd.DataFrame(index=faces.index)
     with writer_lock(out) as lock:
-        record = json.dumps({"dfr_kind": "export", "job": job}).encode()
-        present = set(locations.files_under(out)) if _is_begun(out, record) else set()
-        missing = np.array([row for row in faces if not present.issuperset(_names(kind, stems[row]))], int)
-        draw = partial(_draw_batch, kind, size)
-        check_room(opened, missing, out, lambda sample: draw(loaded and Extractor(loaded), sample))
-        if not present:
+        is_begun = export_record(out) == record
+        present = locations.files_under(out) if is_begun else []
+        is_done = files.isin(set(present)).all(axis=1) & (format == "folders")
+        missing = faces.index[~is_done].to_numpy()
+        check_room(store, missing, out, lambda sample: draw(loaded and Extractor(loaded), sample))
+        if not is_begun:
             claim_empty_folder(out)
-            locations.write_bytes(locations.join(out, RECORD), record, private=False)
+            locations.write_bytes(locations.join(out, RECORD), json.dumps(record).encode(), private=False)
+        register(store, "faces", out)
+        store.check_unchanged()
         failures: dict[int, str] = {}
-        needs = [source["root"] for source in opened.attrs["sources"]]
+        needs = [source["root"] for source in store.attrs["sources"]]
         with (
             staging_in(out) as staging,
-            Execution.of(workers, scheduler).pool(
-                seconds=len(missing) * _SECONDS_PER_FACE, needs=needs
-            ) as pool,
+            execution.pool(seconds=len(missing) * _SECONDS_PER_FACE, needs=needs) as pool,
             progress(len(faces), "exporting", done=len(faces) - len(missing)) as bar,
         ):
-            together = task_size(len(missing), pool, _TASK_PIXELS // size**2)
-            tasks = stored_faces(opened, missing, together)
-            for batch, drawn in pool.map(
-                partial(_write_batch, draw, staging), tasks, setup=lambda: loaded and Extractor(loaded)
-            ):
-                lock.check()
-                for face, files in zip(batch, drawn, strict=True):
-                    if isinstance(files, str):
-                        failures[face.row] = files
-                        continue
-                    for name, staged in zip(_names(kind, stems[face.row]), files, strict=True):
-                        staging.commit(staged, locations.join(out, name))
-                bar.update(len(batch))
+
+            def drawn(rows: np.ndarray, through: Staging) -> Iterator[tuple[int, list[Any]]]:
+                tasks = stored_faces(store, rows, task_size(len(rows), pool, _TASK_PIXELS // kind.size**2))
+                work, setup = partial(_write_batch, draw, through), lambda: loaded and Extractor(loaded)
+                for batch, results in pool.map(work, tasks, setup=setup, in_order=format != "folders"):
+                    lock.check()
+                    for face, result in zip(batch, results, strict=True):
+                        if isinstance(result, str):
+                            failures[face.row] = result
+                        else:
+                            yield face.row, result
+                    bar.update(len(batch))
+
+            def images(rows: np.ndarray) -> Iterator[tuple[int, bytes]]:
+                return ((row, image) for row, (image,) in drawn(rows, Staging("")))
+
+            if format == "folders":
+                names = dict(zip(files.index, files.to_numpy(), strict=True))
+                for row, staged in drawn(missing, staging):
+                    for name, file in zip(names[row], staged, strict=True):
+                        staging.commit(file, locations.join(out, name))
+            else:
+                lines = lines.assign(**{"class": _classes(lines)})
+                files[next(iter(kind.columns))] = write_archives(format, out, lines, kind.size, images)
         report_unread(len(failures), len(faces), failures[min(failures)] if failures else "")
-        listed = _write_manifest(kind, opened, out, rows, stems.drop(list(failures)))
+        files = files.drop(list(failures))
+        _write_manifest(store, out, lines.join(files))
         selection.write_note(out)
-    return [locations.join(out, name) for name in (MANIFEST, *listed)]
+    written = files.to_numpy().ravel().tolist()
+    written = written if format == "folders" else sorted(set(map(shard_of, written)))
+    return [locations.join(out, name) for name in (MANIFEST, *written)]
+
+
+def has_face(store: Store, rows: np.ndarray) -> np.ndarray:
+    return ~np.isnan(store.read("face_size", rows))
+
+
+def export_record(out: str) -> dict[str, Any] | None:
+    """What a folder of exported faces was made from."""
+    try:
+        record = json.loads(locations.read_bytes(locations.join(out, RECORD)))
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    return record if isinstance(record, dict) and record.get("dfr_kind") == "export" else None
 
 
 def checked_size(size: int) -> int:
@@ -163,13 +213,8 @@ def _texture(extractor: Extractor, face: StoredFace, size: int) -> list[bytes]:
     return [png(view.texture), png(view.mask * np.uint8(255))]
 
 
-export_crops = partial(export_faces, Kind({"crop": ".png"}, _crop, CROP_SIZE, needs_pipeline=False))
+CROPS = Kind({"crop": ".png"}, _crop, CROP_SIZE)
 export_textures = partial(export_faces, Kind({"texture": ".png", "mask": "_mask.png"}, _texture, 200))
-
-
-def _is_begun(out: str, record: bytes) -> bool:
-    location = locations.join(out, RECORD)
-    return locations.exists(location) and locations.read_bytes(location) == record
 
 
 def file_stems(subjects: pd.Series) -> pd.Series:
@@ -191,16 +236,24 @@ def file_stems(subjects: pd.Series) -> pd.Series:
     )
 
 
-def _names(kind: Kind, stem: str) -> list[str]:
-    return [stem + suffix for suffix in kind.columns.values()]
+def _file_names(kind: Kind, faces: pd.DataFrame) -> pd.DataFrame:
+    stems = file_stems(faces["subject"])
+    stems = faces["split"].astype(object) + "/" + stems if "split" in faces else stems
+    return pd.DataFrame({column: stems + suffix for column, suffix in kind.columns.items()})
 
 
-def _draw_batch(kind: Kind, size: int, extractor: Any, batch: list[StoredFace]) -> list[list[bytes] | str]:
+def _classes(lines: pd.DataFrame) -> pd.Series:
+    """Each split numbers its own people from 0, in the order of their names."""
+    parts = lines["subject"].groupby(lines.get("split", pd.Series("", lines.index)))
+    return parts.transform(lambda subjects: pd.factorize(subjects, sort=True)[0]).astype(int)
+
+
+def _draw_batch(kind: Kind, extractor: Any, batch: list[StoredFace]) -> list[list[bytes] | str]:
     """Each face's files, or why it has none."""
 
     def draw(face: StoredFace) -> list[bytes] | str:
         try:
-            return kind.draw(extractor, face, size)
+            return kind.draw(extractor, face, kind.size)
         except (OSError, ImageError) as error:
             return f"{face.file[1]} ({error})"
 
@@ -215,12 +268,10 @@ def _write_batch(
     ]
 
 
-def _write_manifest(kind: Kind, store: Store, out: str, rows: np.ndarray, drawn: pd.Series) -> list[str]:
-    """`path` is still the photo's, so that `dfr import` can join by it. Returns the files that it lists."""
-    table = store.table(["subject", "yaw", "pitch", "roll"], rows).rename(
-        columns=lambda name: name if name == "subject" else f"estimated_{name}"
-    )
+def _write_manifest(store: Store, out: str, lines: pd.DataFrame) -> None:
+    """`path` is still the photo's, so that `dfr import` can join by it."""
+    rows = lines.index.to_numpy()
+    poses = store.table(["yaw", "pitch", "roll"], rows).add_prefix("estimated_")
+    table = pd.concat([lines["subject"], poses, lines.drop(columns="subject")], axis=1)
     table.insert(0, "path", tidy_paths(photo_locations(store, rows), out))
-    files = pd.DataFrame([_names(kind, stem) for stem in drawn], drawn.index, list(kind.columns))
-    locations.write_bytes(locations.join(out, MANIFEST), csv_bytes(table.join(files)), private=False)
-    return files.to_numpy().ravel().tolist()
+    locations.write_bytes(locations.join(out, MANIFEST), csv_bytes(table), private=False)
