@@ -42,7 +42,7 @@ clean:
 	rm -rf $(VENV) build dist *.egg-info
 
 $(VENV)/pyvenv.cfg:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dfr needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("dfr needs Python 3.14 or later: make PYTHON=python3.14")'
 	$(PYTHON) -m venv $(VENV) || (rm -f $@; false)
 
 $(VENV)/installed: pyproject.toml | $(VENV)/pyvenv.cfg

@@ -1,5 +1,5 @@
 # From the checkout: docker build --file deploy/Dockerfile --tag dfr .
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 COPY pyproject.toml README.md LICENSE NOTICE /source/
 COPY dfr /source/dfr
