@@ -69,6 +69,8 @@ def _page(title: str, show: Callable[[Explorer], None]) -> Callable[[], None]:
                 runs.watch()
             if title in _UNSELECTED and (said := run.selection_text()):
                 parts.notices([f"This page covers every image. The run's rates cover fewer. {said}"])
+            if title in _UNSELECTED:  # the other pages have it among their result's notes
+                parts.notices(filter(None, [run.forecast_text()]))
             show(run)
         except DfrError as error:
             parts.notices([str(error)])

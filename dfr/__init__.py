@@ -38,6 +38,7 @@ __all__ = [
     "run",
     "search",
     "similarity",
+    "sweep",
 ]
 
 if TYPE_CHECKING:
@@ -67,6 +68,7 @@ if TYPE_CHECKING:
     from dfr.verbs.run import run
     from dfr.verbs.search import search
     from dfr.verbs.similarity import similarity
+    from dfr.verbs.sweep import sweep
 else:
 
     def __getattr__(name: str) -> object:

@@ -51,6 +51,18 @@ class RunKeywords(ExtractionOptions, _Cluster, total=False):
     fresh: bool
 
 
+class SweepKeywords(ExtractionOptions, _Cluster, total=False):
+    """Every keyword of `dfr.sweep` but `pipeline`, for its overloads."""
+
+    model: ModelLike | None
+    yaws: "ArrayLike | None"
+    pitches: "ArrayLike | None"
+    sizes: "ArrayLike | None"
+    fmr: float | None
+    max_frr: float | None
+    fresh: bool
+
+
 class EvaluationOptions(TypedDict, total=False):
     """How `dfr.evaluate` groups and judges the scores."""
 

@@ -71,10 +71,15 @@ def test_the_manuals_code_runs(own_run, monkeypatch):
 
 def test_the_typed_options_are_the_real_ones():
     assert set(keywords.EvaluationOptions.__annotations__) == set(vars(Options()))
-    assert set(keywords.ExtractionOptions.__annotations__) == set(Choices._fields)
+    assert set(keywords.ExtractionOptions.__annotations__) == set(Choices._fields) - {"sweep"}
     exports = (resolve_name(function) for function in KINDS.values())
     assert set(keywords.ExportOptions.__annotations__) == set().union(*map(keywords_of, exports))
-    for verb, typed in ((dfr.evaluate, keywords.EvaluateKeywords), (dfr.run, keywords.RunKeywords)):
+    overloaded = {
+        dfr.evaluate: keywords.EvaluateKeywords,
+        dfr.run: keywords.RunKeywords,
+        dfr.sweep: keywords.SweepKeywords,
+    }
+    for verb, typed in overloaded.items():
         (options,) = get_args(verb.__annotations__["options"])
         assert set(typed.__annotations__) == keywords_of(verb) - {"pipeline"} | set(options.__annotations__)
 

@@ -14,7 +14,7 @@ from dfr import __version__
 from dfr.cli import commands
 from dfr.errors import DfrError, UsageError
 
-_FIRST = ("demo", "run", "extract", "match", "evaluate", "dashboard", "compare", "search")
+_FIRST = ("demo", "run", "sweep", "extract", "match", "evaluate", "dashboard", "compare", "search")
 _INTERRUPTED = 130
 
 

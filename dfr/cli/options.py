@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from typing import Any
 
@@ -10,6 +11,25 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
     return int(text)
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, re.split(r"[\s,;]+", text.replace("−", "-").replace("°", "").strip())))
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a list of angles or sizes such as 15,30,45") from None
+
+
+def share(text: str) -> float:
+    try:
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} is not a rate such as 0.001 or 0.1%") from None
+
+
+def allow_negative_lists(parser: ArgumentParser) -> None:
+    """Without this, argparse takes `-45,0,45` for an option."""
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
 
 
 def add_pipeline(parser: ArgumentParser, default: str | None = None, *, several: bool = False) -> None:

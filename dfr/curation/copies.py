@@ -10,9 +10,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from dfr.curation.originals import preference
-from dfr.curation.pixels import MOST_LANDMARK_DISTANCE, Picture, as_copies, landmark_distances
 from dfr.datasets.photos import file_of
 from dfr.execution.choice import Execution
+from dfr.geometry.overlay import MOST_LANDMARK_DISTANCE, Picture, as_copies, landmark_distances
 from dfr.jobs.match.plan import block_faces, read_signatures
 from dfr.jobs.stored_faces import StoredFace, stored_faces
 from dfr.matching.blocks import spans

@@ -8,6 +8,7 @@ import pandas as pd
 
 from dfr import locations
 from dfr.curation.decisions import read_decisions
+from dfr.datasets import sweeps
 from dfr.datasets.manifests import POSES, tidy_paths
 from dfr.evaluation.exports import write_table
 from dfr.jobs.importing import source_columns
@@ -27,7 +28,8 @@ def curated_manifest(
     With decisions, `audit_reason` says why an image was dropped, or relabelled from `subject_before`.
     """
     rows = np.arange(store.size) if rows is None else rows
-    labels = source_columns(store)
+    marks = sweeps.MARKS * sweeps.is_sweep(store)
+    labels = [name for name in source_columns(store) if name not in marks]
     table = store.table(["path", "subject", *labels], rows[store.status[rows] != Status.ERASED])
     table["path"] = tidy_paths(photo_locations(store, table.index.to_numpy()), folder)
     table = table.rename(
@@ -57,7 +59,7 @@ def export_manifest(
 ) -> list[str]:
     """Write the kept images. With decisions, the dropped ones go beside them, as `clean.dropped.csv`."""
     opened = Store.of(store)
-    selection = Selection.of(opened, where, limit).announced()
+    selection = Selection.of_photos(opened, where, limit).announced()
     kept, dropped = curated_manifest(opened, locations.parent(out), decisions, selection.rows)
     written = write_table(kept, out, format, overwrite=overwrite)
     if decisions is not None:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from scipy.fft import dctn
 
-from dfr.curation.pixels import Picture, inside, refine, scale_of, share_within
+from dfr.geometry.overlay import Picture, inside, refine, scale_of, share_within
 
 _PATCH = 192  # pixels across the square around the face that is studied at full size
 _GREY = 1.0  # the spread of colour below which a photo is grey

@@ -1,9 +1,11 @@
 """Reading the file behind a row, and telling whether it has changed.
 
-A file may hold several rows' pictures. A fragment then ends the path, as in a URL: `walk.mp4#t=1.240`.
+A file may hold several rows' pictures. A fragment then ends the path, as in a URL: `walk.mp4#t=1.240` is
+a frame, `2.jpg#yaw=30&pitch=0` is a view turned in 3D, and `walk.mp4#t=1.240&yaw=30&pitch=0` is both.
 """
 
 import hashlib
+import math
 import os
 import re
 import stat
@@ -14,14 +16,17 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from dfr import locations
-from dfr.datasets import packs, recordio
+from dfr.datasets import packs, recordio, sweeps
 from dfr.faces.decode import Photo
 from dfr.status import ImageError, Status
 
 VANISHED = -1  # in place of the stamp of a file that its source no longer has
 CLIP_SUFFIXES = tuple(".mp4 .m4v .mov .3gp .mkv .webm .avi .wmv .flv .mpg .mpeg .mts .m2ts .ts".split())  # noqa: SIM905
 # No image's name ends so. A `#` anywhere else is part of the name.
-FRAGMENT = r"#(?:t|yaw|pitch|size)=-?\d+(?:\.\d+)?(?:&[a-z]+=-?\d+(?:\.\d+)?)*$"
+_NUMBER = r"-?\d+(?:\.\d+)?"
+_ANGLES = rf"yaw={_NUMBER}&pitch={_NUMBER}(?:&size=\d+)?"
+FRAGMENT = rf"#(?:t={_NUMBER}(?:&{_ANGLES})?|{_ANGLES})$"
+VIEW = rf"[#&]{_ANGLES}$"  # the part of a fragment that turns a picture
 _UNWRAP = {packs.SUFFIX: packs.image_in, recordio.SUFFIX: recordio.image_in}
 _BLOCK_BYTES = 2 << 20
 _NEEDS_ESCAPE = re.compile(r"[\udc80-\udcff]|\\(?=x(?:[89a-f][0-9a-f]|5c))")
@@ -65,13 +70,14 @@ class Origin(NamedTuple):
     path: str
     tar_offset: int = 0
     tar_size: int = 0
+    head: sweeps.Head | None = None
 
     def content(self) -> tuple[str, bytes | np.ndarray]:
         """The content hash of the file, and its image or the pixels of the frame."""
         if is_clip(self.path):
             raise ImageError(Status.NOT_AN_IMAGE, "it is a whole clip")
         if not is_clip(file_of(self.path)):
-            data = read_photo(*self)
+            data = read_photo(*self[:4])
             return content_hash(data), data
         from dfr.faces.video import Video  # OpenCV is slow to import
 
@@ -90,7 +96,7 @@ class Origin(NamedTuple):
         found, content = self.content()
         if known_hash and found != known_hash:
             raise ChangedError
-        return picture_of(self.path, content)
+        return picture_of(self.path, content, self.head)
 
 
 class ChangedError(OSError):
@@ -98,9 +104,18 @@ class ChangedError(OSError):
         return "it has changed"
 
 
-def picture_of(path: str, content: bytes | np.ndarray) -> Photo:
-    """The picture that a path names, from its file's image or its frame's pixels."""
-    return Photo(content) if isinstance(content, bytes) else Photo.of_pixels(content)
+def picture_of(path: str, content: bytes | np.ndarray, head: sweeps.Head | None = None) -> Photo:
+    """The picture that a path names, from its file's image or its frame's pixels. A view needs its `head`."""
+
+    def photo() -> Photo:
+        return Photo(content) if isinstance(content, bytes) else Photo.of_pixels(content)
+
+    if unturned(path) == path:
+        return photo()
+    view = fragment_of(path)
+    return Photo.of_pixels(
+        sweeps.portrait_of(photo, head).turned(view["yaw"], view["pitch"], view.get("size"))
+    )
 
 
 def frame_time(path: str) -> int:
@@ -110,6 +125,17 @@ def frame_time(path: str) -> int:
 
 def frame_path(clip: str, milliseconds: int) -> str:
     return f"{clip}#t={milliseconds / 1000:.3f}"
+
+
+def view_path(path: str, yaw: float, pitch: float, size: float) -> str:
+    """`path` is a photo's or a frame's. `size` is NaN for the face's own."""
+    joint = "&" if fragment_of(path) else "#"
+    return f"{path}{joint}yaw={yaw:g}&pitch={pitch:g}" + f"&size={size:g}" * (not math.isnan(size))
+
+
+def unturned(path: str) -> str:
+    """The path of the photo or frame that a view is of. Any other path stays as it is."""
+    return re.sub(VIEW, "", path) if file_of(path) != path else path
 
 
 def open_file(location: str) -> IO[bytes]:

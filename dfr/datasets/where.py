@@ -1,7 +1,7 @@
 """`--where`: a small condition language that is parsed, never run as Python.
 
 condition := test | not condition | condition and/or condition | ( condition )
-test      := operand (== != < <= > >=) operand ... | operand [not] in (value, ...)
+test      := operand (== != < <= > >=) operand ... | operand [not] in (value, ...) | a column of booleans
 operand   := column | `any column` | abs(column) | number | word | 'text'
 
 A test of something that could not be measured is neither true nor false, but undecided. `not` leaves it so,
@@ -172,6 +172,8 @@ class _Parser:
         while mark := self._take(*_COMPARISONS):
             marks.append(mark)
             operands.append(self._operand())
+        if not marks and (values := operands[0].values) is not None and values.dtype == bool:
+            return np.asarray(values * TRUE)
         if not marks:
             raise self._error(f"expected a comparison after {operands[0].text!r}, as in `yaw > 30`")
         tests = [self._compare(a, mark, b) for mark, (a, b) in zip(marks, pairwise(operands), strict=True)]
@@ -266,6 +268,8 @@ class _Parser:
             return operand.text
         if other.text == "status" and operand.text.upper() in Status.__members__:
             return int(Status[operand.text.upper()])
+        if other.values.dtype == bool and operand.text.lower() in ("true", "false"):
+            return operand.text.lower() == "true"
         try:
             return float(operand.text)
         except ValueError:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dfr import locations
+from dfr.datasets import sweeps
 from dfr.datasets.where import mentions
 from dfr.errors import DfrError
 from dfr.status import Status
@@ -36,7 +37,10 @@ class Wanted:
         asked = np.union1d(asked, np.flatnonzero(pd.Series(store.read("subject")).isin(people))).astype(int)
         photos = asked[~np.isin(store.status[asked], (Status.EMPTY_FILE, Status.NOT_AN_IMAGE))]
         hashes = (hashes | set(stored[photos])) - {""}
-        return cls(store, people, asked, np.union1d(asked, np.flatnonzero(stored.isin(hashes))), hashes)
+        rows = np.union1d(asked, np.flatnonzero(stored.isin(hashes)))
+        if sweeps.is_sweep(store):  # a view that is pending or out of date lacks its photo's hash
+            rows = np.union1d(rows, np.flatnonzero(np.isin(store.read(sweeps.TURNED_FROM), rows)))
+        return cls(store, people, asked, rows, hashes)
 
     def in_another(self, store: Store) -> "Wanted":
         """The same people and photos in another store."""

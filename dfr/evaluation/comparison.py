@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dfr.datasets.spreadsheets import csv_bytes
+from dfr.datasets.sweeps import FORECAST
 from dfr.errors import UsageError
 from dfr.evaluation import latex, summary, tables
 from dfr.evaluation.differences import paired_differences
@@ -162,7 +163,8 @@ class Comparison(Mapping[str, Evaluation]):
         )
         numbers = self.first.selection.stamp(long.copy())
         numbers[by] = numbers[by].str.replace("−", "-").str.removesuffix("°")
-        return PaperTable(heading, cells, numbers, None, [_PAIRED, *tables.footnotes(cells)], self._preface())
+        footnotes = [_PAIRED, *tables.footnotes(cells), *self._forecast_mark()]
+        return PaperTable(heading, cells, numbers, None, footnotes, self._preface())
 
     def to_dict(self) -> dict[str, Any]:
         runs = {name: result.to_dict() for name, result in self.items()}
@@ -192,6 +194,10 @@ class Comparison(Mapping[str, Evaluation]):
 
     def _seen(self) -> list[bool]:
         return [bool(result.about["seen_in_training"]) for result in self.values()]
+
+    def _forecast_mark(self) -> list[str]:
+        """In two lines, since LaTeX does not wrap a table's footnote."""
+        return FORECAST.replace(". ", ".\n", 1).splitlines() * self.first.selection.is_forecast
 
     def _label(self, metric: str) -> str:
         return tables.metric_label(self.first, metric)
@@ -224,6 +230,7 @@ class Comparison(Mapping[str, Evaluation]):
         names = [name + " †" * seen for name, seen in zip(self, self._seen(), strict=True)]
         cells = cells.set_axis(pd.Index(names, name="method"))
         footnotes = [*filter(None, footnotes), *tables.footnotes(cells), *[_SEEN] * any(self._seen())]
+        footnotes += self._forecast_mark()
         numbers = self.first.selection.stamp(numbers if "method" in numbers else numbers.reset_index())
         return PaperTable(heading, cells, numbers, bold, footnotes, self._preface())
 

@@ -47,6 +47,11 @@ class Images:
         self.acquired = self.status == Status.OK
         self.pose_columns = pose_columns(table, self.selected, options.pose)
         self.yaw, self.pitch = (table[self.pose_columns[angle]].to_numpy() for angle in ("yaw", "pitch"))
+        if self.selection.is_forecast:  # the photos among the views may have no label
+            self.yaw, self.pitch = (
+                np.where(np.isnan(angles), table[name], angles)
+                for name, angles in (("yaw", self.yaw), ("pitch", self.pitch))
+            )
         self._groups: dict[str, tuple[np.ndarray, pd.DataFrame]] = {}
         vars(self).pop("turn", None)
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dfr.evaluation.forecast import forecast_notes
 from dfr.evaluation.trials import Trials
 from dfr.words import count, printable
 
@@ -13,7 +14,7 @@ _NAMED_IN_A_NOTE = 10
 
 
 def notes_on(about: dict[str, Any], trials: Trials | None) -> list[str]:
-    found = []
+    found = forecast_notes(about["forecast"]) if about.get("forecast") else []
     if about.get("synthetic"):
         found.append(
             "Synthetic: these are rendered people. The figures do not predict accuracy on real photos."

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
+from dfr.datasets import sweeps
 from dfr.errors import UsageError
 from dfr.evaluation.rates import METRICS
 
@@ -73,7 +74,10 @@ def pose_columns(images: pd.DataFrame, present: np.ndarray, pose: Pose) -> dict[
     """The column that gives `yaw` and the one that gives `pitch`.
 
     "auto" takes labels where every image has one. Pitch is estimated where only yaw is labelled.
+    In a sweep, the turned views decide.
     """
+    if (views := present & sweeps.turned_rows(images)).any():
+        present = views
 
     def labelled(angle: str) -> bool:
         if pose == "estimated" or f"label_{angle}" not in images:

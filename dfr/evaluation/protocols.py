@@ -8,8 +8,9 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from dfr.datasets import sweeps
 from dfr.errors import DfrError, UsageError
-from dfr.evaluation import protocol_file, summary
+from dfr.evaluation import forecast, protocol_file, summary
 from dfr.evaluation.fusion import Rule
 from dfr.evaluation.grouping import side_of
 from dfr.evaluation.identification import identify
@@ -33,6 +34,8 @@ from dfr.store.selection import Selection
 
 def protocols_for(store: Store) -> list[str]:
     """The built-in protocols that suit a store's layout, the usual one first."""
+    if sweeps.is_sweep(store):
+        return [forecast.PROTOCOL]
     own = [name for name in LISTED if name in store.pair_protocols]
     own += sorted(set(store.pair_protocols) - set(LISTED))
     layout = store.attrs.get("layout")
@@ -46,8 +49,8 @@ def select_images(
     selection = Selection.of(table, where, limit, store)
     if not selection.is_satisfied:
         raise DfrError(f"No image satisfies {where!r}." if where else "The store holds no images.")
-    images = Images(table, options, selection)
-    for name in options.by:
+    images = Images(table, forecast.fitted_to_grid(options, table), selection)
+    for name in images.options.by:
         images.groups(side_of(images, name)[1])
     return images
 
@@ -70,6 +73,7 @@ def evaluate_runs(
     protocol = request.protocol or _usual_protocol(runs[0].store, stored, images)
     if not protocol and len(runs) > 1:
         raise DfrError("Comparing runs needs two labelled people, one of them with two images.")
+    forecast.check_suits_views(protocol, request.protocol_text is not None, images)
     request = replace(request, protocol=protocol)
     trials = _trials(request, stored, runs, images, fusion, execution) if protocol else [None]
     statuses = [run.read("status", Status.ERASED) for run in runs]
@@ -78,9 +82,8 @@ def evaluate_runs(
         name = {"vote": "majority vote", "score": "score fusion"}[fusion]
         statuses.append(np.where((np.array(statuses) == Status.OK).any(axis=0), Status.OK, statuses[0]))
         seen = [entry for each in facts for entry in each["seen_in_training"]]
-        facts.append(
-            {"name": name, "pipeline": name, "synthetic": facts[0]["synthetic"], "seen_in_training": seen}
-        )
+        of_images = {key: facts[0][key] for key in ("synthetic", "forecast")}
+        facts.append({"name": name, "pipeline": name, **of_images, "seen_in_training": seen})
     results = [
         Evaluation(images.with_status(status), each, about)
         for about, status, each in zip(facts, statuses, trials, strict=True)
@@ -117,6 +120,7 @@ def describe(run: Run, first: Run, images: Images, trials: Trials | None) -> dic
         **({"dataset": store.difference} if store.difference else {}),
         "layout": store.attrs.get("layout"),
         "synthetic": bool(marks.isin(["1", "1.0", "true", "yes"]).any()),
+        "forecast": forecast.describe_forecast(images),
         "seen_in_training": _seen_in_training(run, first, trials) if trials else [],
         "vanished": len(vanished),
         "vanished_images": table["path"].iloc[vanished[: summary.LISTED_IMAGES]].tolist(),
@@ -129,7 +133,10 @@ def describe(run: Run, first: Run, images: Images, trials: Trials | None) -> dic
 
 def _usual_protocol(store: Store, stored: Callable[[str], PairList], images: Images) -> str | None:
     """The layout's protocol, unless too little of its dataset is here, as in a trial run."""
-    for name in protocols_for(store)[:-1]:
+    suited = protocols_for(store)
+    if suited == [forecast.PROTOCOL] and not images.selection.is_forecast:
+        suited = ["frontal-gallery"]
+    for name in (name for name in suited if name != "all-pairs"):
         if name in store.pair_protocols:
             if stored(name).is_testable(images):
                 return name

@@ -21,7 +21,8 @@ def title(result: RatedTrials) -> str:
     pose = f"{yaw} pose" if yaw == pitch else f"{yaw} yaw and {pitch} pitch"
     protocol = f", protocol {result.protocol}" if result.protocol else ""
     model = f" with {result.about['model']}" if "model" in result.about else ""
-    return f"Pipeline {result.about['pipeline']}{model}{protocol}, {pose}"
+    kind = "Forecast for pipeline" if result.selection.is_forecast else "Pipeline"
+    return f"{kind} {result.about['pipeline']}{model}{protocol}, {pose}"
 
 
 def outcome_text(counts: dict[str, Any]) -> str:

@@ -1,12 +1,13 @@
 """The usable range: how far a head may turn before too many true matches are rejected."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from dfr.datasets.sweeps import FACE_SIZE
 from dfr.evaluation.rates import FEWEST_FALSE_MATCHES, FEWEST_PEOPLE, FEWEST_TRIALS
 from dfr.evaluation.rating import RatedTrials
 from dfr.matching.chance import TURNED
@@ -47,11 +48,18 @@ class UsableRange:
     has_threshold: bool
     without_pose: int
     mated_pairs: int
+    smaller: tuple["UsableRange", ...] = ()  # for each further face size of a sweep
 
     @classmethod
-    def of(cls, result: RatedTrials) -> "UsableRange":
-        """Pitch is judged on faces of frontal yaw, and yaw on the faces within that range of pitch."""
+    def of(cls, result: RatedTrials, size: float | None = None) -> "UsableRange":
+        """Pitch is judged on faces of frontal yaw, and yaw on the faces within that range of pitch.
+
+        `size` keeps only a sweep's views of that face size.
+        """
         table, wrong = result.judged("frr")
+        if size is not None:
+            own = result.images.table[FACE_SIZE].to_numpy()[table["probe"].to_numpy()] == size
+            table, wrong = table[own], wrong[own]
         yaw, pitch = (
             angles[table["probe"].to_numpy()] for angles in (result.images.yaw, result.images.pitch)
         )
@@ -80,6 +88,8 @@ class UsableRange:
             turned = turned._replace(ends=(End(-end.angle, -end.inner, -end.outer, end.reached), end))
         unknown = int(counts[np.isnan(yaw)].sum())
         point = _operating_point(result)
+        if result.images.selection.is_forecast:
+            point = f"Forecast{'' if size is None else f' for faces of {size:g} pixels'}: a{point[1:]}"
         return cls(turned, upright, limit, point, result.threshold_is_supported, unknown, int(counts.sum()))
 
     @property
@@ -125,7 +135,7 @@ class UsableRange:
                 f"The range leaves out {count(self.without_pose, 'mated pair')} without a pose "
                 f"({self.without_pose / self.mated_pairs:.1%}), so it may be too wide."
             )
-        return lines
+        return lines + [each.answer for each in self.smaller]
 
     def to_dict(self) -> dict[str, Any]:
         def plain(span: Span | None) -> dict[str, Any] | None:
@@ -138,6 +148,7 @@ class UsableRange:
             "yaw": plain(self.yaw),
             "pitch": plain(self.pitch),
             "without_pose": self.without_pose,
+            **({"smaller_faces": [each.to_dict() for each in self.smaller]} if self.smaller else {}),
         }
 
     def __repr__(self) -> str:
@@ -147,7 +158,11 @@ class UsableRange:
 def usable_range(result: RatedTrials) -> UsableRange | None:
     """None without labels or without poses."""
     has_poses = result.protocol and np.isfinite(result.images.yaw[result.images.selected]).any()
-    return UsableRange.of(result) if has_poses else None
+    if not has_poses:
+        return None
+    sizes = (result.about.get("forecast") or {}).get("sizes") or [None]
+    largest, *smaller = (UsableRange.of(result, size) for size in reversed(sizes))
+    return replace(largest, smaller=tuple(smaller))
 
 
 def find_span(bins: pd.DataFrame, limit: float) -> Span | None:

@@ -8,8 +8,13 @@ _FAR = np.float32(-1e30)
 
 
 @compiled(fastmath=True)
-def rasterise(points: np.ndarray, triangles: np.ndarray, height: int, width: int) -> tuple:
-    """Per pixel: the largest z, its triangle (−1 for none), and its weights of corners 1 and 2."""
+def rasterise(
+    points: np.ndarray, triangles: np.ndarray, height: int, width: int, cull: bool = False
+) -> tuple:
+    """Per pixel: the largest z, its triangle (−1 for none), and its weights of corners 1 and 2.
+
+    With `cull`, the triangles that face away are left out.
+    """
     depth = np.full((height, width), _FAR, np.float32)
     owner = np.full((height, width), -1, np.int32)
     weights = np.zeros((height, width, 2), np.float32)
@@ -26,7 +31,7 @@ def rasterise(points: np.ndarray, triangles: np.ndarray, height: int, width: int
         left, right = max(int(np.ceil(min(ax, bx, cx))), 0), min(int(np.floor(max(ax, bx, cx))), width - 1)
         top, bottom = max(int(np.ceil(min(ay, by, cy))), 0), min(int(np.floor(max(ay, by, cy))), height - 1)
         area = (bx - ax) * (cy - ay) - (cx - ax) * (by - ay)
-        if left > right or top > bottom or area == 0:
+        if left > right or top > bottom or area == 0 or (cull and area > 0):
             continue
         for y in range(top, bottom + 1):
             for x in range(left, right + 1):
@@ -71,7 +76,7 @@ def unhidden(points: np.ndarray, triangles: np.ndarray, size: int, tolerance: fl
             (points[index, 0] - left) * scale,
             (points[index, 1] - top) * scale,
         )
-    depth = rasterise(placed, triangles, size, size)[0]
+    depth = rasterise(placed, triangles, size, size, False)[0]
     seen = np.empty(len(points), np.bool_)
     for index in range(len(placed)):
         x, y = int(placed[index, 0]), int(placed[index, 1])

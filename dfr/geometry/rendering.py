@@ -8,11 +8,13 @@ from dfr.geometry.grid import grid_triangles
 from dfr.geometry.raster import rasterise
 
 
-def grid_coordinates(projected: np.ndarray, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+def grid_coordinates(
+    projected: np.ndarray, height: int, width: int, cull: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """Per pixel: the (column, row) of a projected grid that it shows, and whether it shows any."""
     rows, columns = projected.shape[:2]
     points = np.ascontiguousarray(projected.reshape(-1, 3), np.float32)
-    _, owner, weights = rasterise(points, grid_triangles(rows, columns), height, width)
+    _, owner, weights = rasterise(points, grid_triangles(rows, columns), height, width, cull)
     _to_grid(owner, weights, columns - 1)
     return weights, owner >= 0
 
@@ -29,10 +31,13 @@ def _to_grid(owner: np.ndarray, weights: np.ndarray, cells: int) -> None:
 
 
 def render(
-    projected: np.ndarray, texture: np.ndarray, height: int, width: int
+    projected: np.ndarray, texture: np.ndarray, height: int, width: int, cull: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The image of a grid that wears `texture`, and the pixels that it covers. The rest is zero."""
-    coordinates, covered = grid_coordinates(projected, height, width)
+    """The image of a grid that wears `texture`, and the pixels that it covers. The rest is zero.
+
+    `cull` leaves out the grid's inside, which is quicker.
+    """
+    coordinates, covered = grid_coordinates(projected, height, width, cull)
     texels_per_cell = np.divide(
         texture.shape[1::-1], np.subtract(projected.shape[1::-1], 1), dtype=np.float32
     )

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
+from dfr.datasets import sweeps
 from dfr.jobs.match.plan import CHUNK_FACES, read_signatures
 from dfr.matching.blocks import BlockPair, Pairing, value_count
 from dfr.matching.chance import pose_of
@@ -29,7 +30,7 @@ def sample_of(
     store: Store, rows: np.ndarray | None = None, pipeline: Pipeline | None = None, *, use_labels: bool = True
 ) -> Collection:
     fallback = pipeline_bounds(pipeline) if pipeline else saved_bounds(store.scoring) or Bounds.unknown()
-    rows = np.arange(store.size) if rows is None else rows
+    rows = np.flatnonzero(~sweeps.turned_rows(store)) if rows is None else rows
     rows = _sample_rows(store, rows[store.status[rows] == Status.OK])
     faces = read_signatures(store, rows)
     clips = store.clips(rows)

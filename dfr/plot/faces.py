@@ -9,6 +9,7 @@ import plotly.graph_objects as go
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+from dfr.datasets import photos
 from dfr.faces.decode import Photo
 from dfr.matching.verdicts import Verdict
 from dfr.plot import cards
@@ -196,7 +197,12 @@ def caption(facts: Any, angles: tuple[str, ...] = ("yaw",)) -> list[str]:
         else facts["status"].replace("_", " ")
     )
     path = facts["path"].removeprefix(f"{facts['subject']}/") if facts["subject"] else facts["path"]
-    return [line for line in (facts["subject"], path, outcome) if line]
+    photo, turned = photos.unturned(path), ""
+    if photo != path:
+        view = photos.fragment_of(path)
+        turned = f"turned in 3D to yaw {view['yaw']:g}°, pitch {view['pitch']:g}°".replace("-", "−")
+        turned += f", {view['size']:g} px" if "size" in view else ""
+    return [line for line in (facts["subject"], photo, turned, outcome) if line]
 
 
 def _paint(crop: Crop, view: "FaceView | Lifted", colour: np.ndarray, strength: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import plotly.graph_objects as go
 import plotly.io
 
+from dfr.datasets.sweeps import FORECAST
 from dfr.evaluation.result import Evaluation
 
 Results = Evaluation | Mapping[str, Evaluation]
@@ -82,7 +83,9 @@ def config(name: str) -> dict[str, Any]:
 
 def name_selection(drawn: go.Figure, results: Results, caption: str = "") -> go.Figure:
     """Write the condition and the counts above a figure, so that they stay with it when it is saved."""
-    lines = textwrap.wrap(caption, 90) + textwrap.wrap(next(each(results))[1].selection.text, 80, max_lines=3)
+    selection = next(each(results))[1].selection
+    lines = textwrap.wrap(caption, 90) + textwrap.wrap(selection.text, 80, max_lines=3)
+    lines += textwrap.wrap(FORECAST * selection.is_forecast, 80)
     if not lines:
         return drawn
     place = {"x": 0.01, "y": 1, "yanchor": "top", "pad_t": 14}

@@ -29,11 +29,15 @@ def write_labels(writer: Writer, rows: np.ndarray, table: pd.DataFrame, **own: n
 
     `own` holds labels that are dfr's, such as `source_index`.
     """
-    columns = {name: column for column, name in schema.label_names(table.columns).items()}
+    marks = schema.SWEPT if schema.SWEEP in writer.attrs else {}
+    columns = {name: column for column, name in schema.label_names(table.columns, marks).items()}
     stored = [name for name in writer.variables if writer.role(name) is Role.LABEL and name != "status"]
     new = rows < 0
     appended, changes = {}, _Changes([], {}, {})
     for name in dict.fromkeys([*stored, *columns, *own]):
+        if name in marks:  # no source lists these, so the rows that exist keep theirs
+            appended[name] = own.get(name, writer.blank(name, len(table)))[new]
+            continue
         if name in columns or name not in (*schema.FIXED, *schema.BOOKKEEPING):
             values = _values(table, columns.get(name))
         else:

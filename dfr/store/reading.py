@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Union
 import numpy as np
 
 from dfr import locations
-from dfr.datasets import photos
+from dfr.datasets import photos, sweeps
 from dfr.errors import DfrError
 from dfr.faces.decode import Photo
 from dfr.faces.in_memory import as_file
@@ -215,7 +215,7 @@ class Store:
             return origin.picture(known_hash)
 
     def photo(self, row: int) -> bytes:
-        """The same as an image file: the row's own, or a lossless one of its frame."""
+        """The same as an image file: the row's own, or a lossless one of its frame or turned view."""
         with self._reading(row) as (origin, known_hash):
             if photos.fragment_of(origin.path):
                 return as_file(origin.picture(known_hash).pixels())
@@ -230,7 +230,11 @@ class Store:
         places = (
             self.read(name, rows).tolist() for name in ("tar_offset", "tar_size") if name in self.documents
         )
-        return list(map(photos.Origin, roots, self.read("path", rows), *places))
+        origins = list(map(photos.Origin, roots, self.read("path", rows), *places))
+        if schema.SWEEP not in self.attrs or sweeps.TURNED_FROM not in self.documents:
+            return origins
+        heads = sweeps.heads_of(self.read(sweeps.TURNED_FROM, rows), self.original.read)
+        return [origin._replace(head=head) for origin, head in zip(origins, heads, strict=True)]
 
     def clips(self, rows: Rows = EVERY_ROW) -> np.ndarray:
         """A number for each row that the frames of one clip share, in any store. It is 0 for a photo."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dfr.datasets import sweeps
 from dfr.matching.scoring import Scoring
 from dfr.status import Status
 
@@ -20,6 +21,7 @@ OPENED_FROM = "opened_from"  # the attribute by which an xarray Dataset names it
 PAIRS = "pairs"
 PAIR_FIELDS = ("first", "second", "same", "fold")
 TEXT = "string"
+SWEEP = "sweep"  # the attribute that holds a sweep's grid
 FRAME_TIME = "frame_time"  # seconds into its clip, which only a store with frames has
 
 _COLUMN_ROWS = 16384
@@ -135,6 +137,12 @@ _FIXED = (
     Variable("shape_coefficients", Role.FACE, "float32", "of the 3D shape", {"shape_coefficient": 124}),
 )
 FIXED = {variable.name: variable for variable in _FIXED}
+_SWEPT = (
+    Variable(sweeps.ENROLLED, Role.LABEL, "bool", "whether it is the person's gallery photo", fill=False),
+    Variable(sweeps.TURNED, Role.LABEL, "bool", "whether it is a view rendered from a photo", fill=False),
+    Variable(sweeps.TURNED_FROM, Role.LABEL, "int64", "the row of that photo; -1 for a real photo", fill=-1),
+)
+SWEPT = {variable.name: variable for variable in _SWEPT}  # only a sweep's store has these
 # Variables whose field of `Face` has another name.
 FACE_FIELDS = {"camera_parameters": "camera", "shape_coefficients": "shape"}
 # Of use to the writer only, so tables leave them out.
@@ -164,9 +172,10 @@ def in_safe_range(vectors: np.ndarray) -> np.ndarray:
     return np.ldexp(vectors, np.where(np.abs(exponents) > 20, -exponents, 0))
 
 
-def label_names(columns: Iterable[str]) -> dict[str, str]:
+def label_names(columns: Iterable[str], also_reserved: Iterable[str] = ()) -> dict[str, str]:
     """A variable name for each of a user's columns that is a safe file name and hides none of dfr's."""
     reserved = {*FIXED, *BOOKKEEPING, "image", PAIRS, *(name for fixed in _FIXED for name in fixed.sizes)}
+    reserved.update(also_reserved)
     names: dict[str, str] = {}
     taken: set[str] = set()
     repeats: Counter[str] = Counter()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from dfr import locations
+from dfr.datasets import sweeps
 from dfr.datasets.where import FALSE, TRUE, UNDECIDED, answer, check_limit
 from dfr.status import Status
 from dfr.store import schema
@@ -15,7 +16,7 @@ from dfr.store.reading import Store
 from dfr.words import count, printable
 
 MEASURED = frozenset(name for name, variable in schema.FIXED.items() if variable.role is schema.Role.FACE)
-COLUMN, _NOTE = "dfr_selection", "selection.txt"
+COLUMN, _FORECAST_COLUMN, _NOTE = "dfr_selection", "dfr_forecast", "selection.txt"
 
 
 def names_the_absent(images: Any, where: str) -> bool:
@@ -39,6 +40,7 @@ class Selection:
     failures_left_out: int = 0
     meanings: dict[str, str] = field(default_factory=dict)
     difference: str = ""  # of the Dataset that the images are from
+    is_forecast: bool = False  # whether any of the rows is a turned view
 
     @classmethod
     def of(
@@ -59,7 +61,18 @@ class Selection:
         left_out = np.count_nonzero(present & (truth == FALSE) & (status > Status.OK))
         undecided = rows[truth[rows] == UNDECIDED]
         difference = store.difference if store else ""
-        return cls(where, limit, rows, undecided, int(present.sum()), int(left_out), meanings, difference)
+        counts, is_forecast = (
+            (int(present.sum()), int(left_out)),
+            bool(sweeps.turned_rows(images)[rows].any()),
+        )
+        return cls(where, limit, rows, undecided, *counts, meanings, difference, is_forecast)
+
+    @classmethod
+    def of_photos(cls, store: Store, where: str | None = None, limit: int | None = None) -> "Selection":
+        """The same without a sweep's turned views, for work that would take them for further photos."""
+        selection = cls.of(store, where, limit)
+        real = f"{sweeps.TURNED} == 0" + f" and ({where})" * (where is not None)
+        return cls.of(store, real, limit) if selection.is_forecast else selection
 
     @property
     def certain(self) -> np.ndarray:
@@ -104,9 +117,15 @@ class Selection:
             "text": self.text,
         }
 
+    @property
+    def _marks(self) -> dict[str, str]:
+        """What must go with any file of results, by column."""
+        marks = {COLUMN: self.text} if self.is_partial else {}
+        return marks | {_FORECAST_COLUMN: sweeps.FORECAST} if self.is_forecast else marks
+
     def stamp(self, table: Any) -> Any:
-        """A DataFrame with the text in a last column, since CSV has no other place for it."""
-        return table.assign(**{COLUMN: self.text}) if self.is_partial else table
+        """A DataFrame with the text and the forecast's mark as last columns. CSV has no other place."""
+        return table.assign(**self._marks) if self._marks else table
 
     def announced(self) -> "Selection":
         """Log the text, for a command whose result is not printed."""
@@ -117,10 +136,10 @@ class Selection:
     def write_note(self, out: str) -> None:
         """Put the text in the folder `out`, or beside that file. An earlier selection's note is removed."""
         url = _note_of(out)
-        if self.is_partial:
-            locations.write_bytes(url, f"{self.text}\n".encode())
+        if self._marks:
+            locations.write_bytes(url, "".join(f"{line}\n" for line in self._marks.values()).encode())
         elif locations.exists(url) and locations.read_bytes(url).startswith(
-            (b"Selected ", b"From a Dataset ")
+            (b"Selected ", b"From a Dataset ", b"Forecast ")
         ):
             locations.remove(url)
 

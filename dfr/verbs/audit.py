@@ -36,5 +36,6 @@ def audit(
     with writer_lock(url):
         claim_folder(url, opened, shared=shared)
         result = locations.join(url, RUN_MATCHES)
-        match_stores(opened, Selection.of(opened, where, limit), result, NEIGHBOURS, execution, shared=shared)
+        selection = Selection.of_photos(opened, where, limit)
+        match_stores(opened, selection, result, NEIGHBOURS, execution, shared=shared)
         return save_audit(url, opened, Result(result), execution)

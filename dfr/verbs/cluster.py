@@ -35,7 +35,7 @@ def cluster(
     """
     opened, url, execution = Store.of(store), locations.absolute(out), Execution.of(workers, scheduler)
     check_table_output(url, overwrite)
-    selection = Selection.of(opened, where, limit)
+    selection = Selection.of_photos(opened, where, limit)
     names = cluster_store(opened, neighbour_lists(opened, selection, url, execution), execution.workers)
     table = cluster_manifest(opened, names, opened.in_order(selection.rows), locations.parent(url))
     with deriving([opened], "clusters", url, [url]):

@@ -16,6 +16,7 @@ import plotly.graph_objects as go
 
 import dfr
 from dfr import locations
+from dfr.datasets import sweeps
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation import matrix, saved
 from dfr.evaluation.images import Images
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 # Past this many images, scoring them all takes too long to do unasked.
 LARGE = 50_000
-_POSE_COLUMNS = ("status", "yaw", "pitch", "label_yaw", "label_pitch")
+_POSE_COLUMNS = ("status", "yaw", "pitch", "label_yaw", "label_pitch", *sweeps.MARKS)
 
 
 def explore(
@@ -101,6 +102,10 @@ class Explorer(Album):
             return self._kept("selection", lambda: Selection.of(self.store, where, self._limit).text)
         except UsageError as error:  # the store has lost a column since
             return str(error)
+
+    def forecast_text(self) -> str:
+        """The words that mark a sweep. Any other run has none."""
+        return sweeps.FORECAST * sweeps.is_sweep(self.store)
 
     def progress(self) -> dict[str, Any]:
         """How far each job is, and the failures by cause."""

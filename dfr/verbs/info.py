@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dfr.datasets import sweeps
 from dfr.status import Status
 from dfr.store import schema
 from dfr.store.identity import vanished_rows
@@ -54,6 +55,8 @@ class StoreInfo:
             ("Subjects", f"{facts['subjects']:,}, and {count(facts['unlabelled'], 'unlabelled image')}"),
             ("Columns", ", ".join(facts["columns"])),
         ]
+        if facts["turned_views"]:
+            rows.append(("Sweep", f"{count(facts['turned_views'], 'turned view')}. {sweeps.FORECAST}"))
         if erased := facts["statuses"].get("erased"):
             rows.append(("Erased", count(erased, "row")))
         if vanished := facts["vanished"]:
@@ -92,6 +95,7 @@ def info(store: StoreLike, *, where: str | None = None, limit: int | None = None
         "images": len(subjects),
         "subjects": len(set(subjects) - {""}),
         "unlabelled": int((subjects == "").sum()),
+        "turned_views": int(sweeps.turned_rows(opened)[rows].sum()),
         "selection": selection.to_dict(),
         "statuses": opened.counts(np.union1d(rows, opened.rows[opened.status[opened.rows] == Status.ERASED])),
         "vanished": len(np.intersect1d(rows, vanished_rows(opened))),

@@ -1,7 +1,8 @@
 """`dfr.run`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import dfr
@@ -75,31 +76,49 @@ def run(
     >>> result.protocol, dfr.open("first").sizes["image"]
     ('frontal-gallery', 10)
     """
-    folder, choices = locations.absolute(out), Choices.of(options)
-    execution = Execution.of(workers, scheduler)
+    choices, execution = Choices.of(options), Execution.of(workers, scheduler)
     if top_k < 0:
         raise UsageError(f"top_k must be 0 or more, not {top_k}.")
+    with claimed_runs(out, pipeline, model, choices.shared) as (folder, runs):
+        results = run_in(runs, source, choices, execution, protocol, top_k, fresh)
+    if folder in runs:
+        return results[0]
+    every = {each.rpartition("/")[2]: each for each in runs}
+    where, limit = choices.where or "", choices.limit
+    return dfr.evaluate(every, protocol, out=folder, where=where, limit=limit, fresh=fresh, workers=execution)
+
+
+@contextmanager
+def claimed_runs(
+    out: Location, pipeline: Any, model: Any, shared: bool
+) -> Iterator[tuple[str, dict[str, tuple[Any, ...]]]]:
+    """The folder, and each run's folder with its pipeline and model. New ones that stay empty are removed."""
+    folder = locations.absolute(out)
     pipelines = list(pipeline) if isinstance(pipeline, list | tuple) else [pipeline] * (pipeline is not None)
     is_several = isinstance(pipeline, list | tuple) or bool(runs_in(folder))
     runs = _several(folder, pipelines, model) if is_several else {folder: (pipeline, model)}
     new = [each for each in dict.fromkeys([*runs, folder]) if not locations.exists(each)]
     try:
         if is_several and not locations.exists(mark := locations.join(folder, SEVERAL_RUNS)):
-            claim_empty_folder(folder, shared=choices.shared)
+            claim_empty_folder(folder, shared=shared)
             locations.write_bytes(mark, b"", private=False)
         for each in runs:
             if kind_of(locations.join(each, schema.RUN_STORE)) != schema.SIGNATURES and not _is_begun(each):
-                claim_empty_folder(each, shared=choices.shared)
-        results = run_in(runs, source, choices, execution, protocol, top_k, fresh)
+                claim_empty_folder(each, shared=shared)
+        yield folder, runs
     finally:
         for each in new:
             if not contents(each):
                 locations.remove(each)
-    if not is_several:
-        return results[0]
-    every = {each.rpartition("/")[2]: each for each in runs}
-    where, limit = choices.where or "", choices.limit
-    return dfr.evaluate(every, protocol, out=folder, where=where, limit=limit, fresh=fresh, workers=execution)
+
+
+def targets_of(runs: dict[str, tuple[Any, ...]]) -> list[Target]:
+    return [Target(locations.join(folder, schema.RUN_STORE), *method) for folder, method in runs.items()]
+
+
+def names_results(where: str | None) -> bool:
+    """Whether a condition can be tested only after the extraction."""
+    return where is not None and mentions(where, _RESULTS)
 
 
 def _several(folder: str, pipelines: list[Any], model: Any) -> dict[str, tuple[Any, ...]]:
@@ -161,10 +180,9 @@ def run_in(
 
         check_protocol(str(protocol))
     where, limit = choices.where, choices.limit
-    if where is not None and mentions(where, _RESULTS):
+    if names_results(where):
         choices = choices._replace(where=None)
-    targets = [Target(locations.join(folder, schema.RUN_STORE), *method) for folder, method in runs.items()]
-    stores = list(map(Store, extract_stores(source, targets, choices, execution)))
+    stores = list(map(Store, extract_stores(source, targets_of(runs), choices, execution)))
 
     def report(folder: str) -> "Evaluation":
         return dfr.evaluate(

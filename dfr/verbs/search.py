@@ -96,7 +96,7 @@ def search(
     if top_k < 1:
         raise UsageError(f"top_k must be at least 1, not {top_k}.")
     opened = Store.of(store)
-    selection = Selection.of(opened, where, limit)
+    selection = Selection.of_photos(opened, where, limit)
     rows = selection.rows[opened.status[selection.rows] == Status.OK]
     if not len(rows):
         raise DfrError(f"{opened.url} has no face to search among{f' where {where}' if where else ''}.")

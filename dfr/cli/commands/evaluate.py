@@ -1,6 +1,5 @@
 import logging
-import re
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 import dfr
@@ -45,7 +44,7 @@ def add_report_options(parser: ArgumentParser) -> None:
     )
     for angle in ("yaw", "pitch"):
         group.add_argument(
-            f"--{angle}-edges", type=_angles, metavar="A,B,...", help="default: a bin every 15°"
+            f"--{angle}-edges", type=options.numbers, metavar="A,B,...", help="default: a bin every 15°"
         )
     group.add_argument("--absolute-yaw", action=BooleanOptionalAction, help="count left and right together")
     group.add_argument(
@@ -56,17 +55,17 @@ def add_report_options(parser: ArgumentParser) -> None:
     )
     point = group.add_mutually_exclusive_group()
     point.add_argument(
-        "--fmr", type=_share, help="the false match rate that sets the threshold (default 1%%)"
+        "--fmr", type=options.share, help="the false match rate that sets the threshold (default 1%%)"
     )
     point.add_argument("--threshold", type=float, help="the score from which a pair matches")
     group.add_argument(
         "--one-threshold", action=BooleanOptionalAction, help="for all poses, not one per pair of poses"
     )
-    group.add_argument("--fpir", type=_share, help="the open-set false positive rate (default 10%%)")
+    group.add_argument("--fpir", type=options.share, help="the open-set false positive rate (default 10%%)")
     group.add_argument("--metric", help="what the tables lead with: frr, tar, eer, auc, accuracy, rank1, ...")
     group.add_argument(
         "--max-frr",
-        type=_share,
+        type=options.share,
         metavar="RATE",
         help="the share rejected at which the usable range ends (default 5%%)",
     )
@@ -75,8 +74,7 @@ def add_report_options(parser: ArgumentParser) -> None:
         choices=["auto", "eer", "insightface"],
         help="how each fold's threshold is chosen (auto: insightface for packs and their lists)",
     )
-    # Without this, argparse takes `-45,0,45` for an option.
-    parser._negative_number_matcher = re.compile(r"-\.?\d")
+    options.allow_negative_lists(parser)
 
 
 def report_options(args: Namespace) -> dict[str, Any]:
@@ -110,17 +108,3 @@ def run(args: Namespace) -> None:
         print(result)
     if args.out:
         logging.getLogger("dfr").info("Wrote the results to %s", args.out)
-
-
-def _angles(text: str) -> tuple[float, ...]:
-    try:
-        return tuple(map(float, re.split(r"[\s,;]+", text.replace("−", "-").replace("°", "").strip())))
-    except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not a list of angles such as -45,-15,15,45") from None
-
-
-def _share(text: str) -> float:
-    try:
-        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not a rate such as 0.001 or 0.1%") from None

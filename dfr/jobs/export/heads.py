@@ -85,7 +85,7 @@ def export_mean_faces(
 ) -> list[str]:
     """Each subject's lifted textures, averaged by visibility (Dou et al., Figure 4), into a new folder."""
     opened, size = Store.of(store), checked_size(size)
-    selection = Selection.of(opened, where, limit).announced()
+    selection = Selection.of_photos(opened, where, limit).announced()
     table = opened.table(["subject", "face_size"], selection.rows)
     subjects = table.subject[(table.subject != "") & table.face_size.notna()].sort_values(kind="stable")
     if subjects.empty or not opened.attrs["sources"]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dfr import locations
-from dfr.datasets import hints, photos
+from dfr.datasets import hints, photos, sweeps
 from dfr.faces.decode import MAX_FILE_BYTES, file_too_large
 from dfr.status import ImageError, Status
 from dfr.store.chunks import open_array
@@ -30,6 +30,7 @@ class Item(NamedTuple):
     tar_offset: int = 0
     tar_size: int = 0
     known_hash: str = ""
+    head: sweeps.Head | None = None  # for a turned view
 
     @property
     def file(self) -> str:
@@ -46,24 +47,19 @@ class Loaded(NamedTuple):
 def items_of(url: str, documents: dict[str, Any], roots: Sequence[str], rows: np.ndarray) -> list[Item]:
     """From the store's labels, which do not change while it is extracted."""
 
-    def column(name: str, blank: str | int) -> list:
-        return (
-            open_array(url, name, documents[name]).read(rows).tolist()
-            if name in documents
-            else [blank] * len(rows)
-        )
+    def read(name: str, wanted: np.ndarray) -> np.ndarray:
+        return open_array(url, name, documents[name]).read(wanted)
 
-    geometry = column(hints.BOX, ""), column(hints.LANDMARKS, "")
+    def column(name: str, blank: str | int) -> list:
+        return read(name, rows).tolist() if name in documents else [blank] * len(rows)
+
+    paths, geometry = column("path", ""), (column(hints.BOX, ""), column(hints.LANDMARKS, ""))
     places = column("tar_offset", 0), column("tar_size", 0)
-    return list(
-        map(
-            Item,
-            [roots[index] for index in column("source_index", 0)],
-            column("path", ""),
-            *geometry,
-            *places,
-        )
-    )
+    items = list(map(Item, [roots[index] for index in column("source_index", 0)], paths, *geometry, *places))
+    if list(map(photos.unturned, paths)) == paths:
+        return items
+    heads = sweeps.heads_of(np.array(column(sweeps.TURNED_FROM, -1)), read)
+    return [item._replace(head=head) for item, head in zip(items, heads, strict=True)]
 
 
 def stamp_of(item: Item) -> int:
@@ -74,7 +70,15 @@ def stamp_of(item: Item) -> int:
 
 def load(items: Sequence[Item]) -> Iterator[Loaded]:
     for clip, run in groupby(items, lambda item: photos.is_clip(photos.file_of(item.path)) and item.file):
-        yield from (partial(_frames, clip) if clip else _images)(list(run))
+        # The turned views of one photo share its reading.
+        shared = [list(same) for _, same in groupby(run, _photo_of)]
+        read = (partial(_frames, clip) if clip else _images)([same[0] for same in shared])
+        for same, loaded in zip(shared, read, strict=True):
+            yield from (loaded._replace(item=item) for item in same)
+
+
+def _photo_of(item: Item) -> tuple[str, str, int, str]:
+    return item.root, photos.unturned(item.path), item.tar_offset, item.known_hash
 
 
 def _frames(clip: str, items: list[Item]) -> Iterator[Loaded]:

@@ -18,7 +18,7 @@ from dfr.datasets.sources import PACK, Source, read_source
 from dfr.errors import DfrError, UsageError
 from dfr.execution.choice import Execution
 from dfr.execution.pool import Pool
-from dfr.jobs.extract import clips, shards
+from dfr.jobs.extract import clips, shards, sweep
 from dfr.jobs.extract.alignment_check import warn_if_aligned
 from dfr.jobs.extract.commit import Committer
 from dfr.jobs.extract.files import items_of
@@ -84,7 +84,8 @@ def extract_stores(
         # From here on the stores are the list of images, so memory need not grow with the source.
         read.cache_clear()
         pyarrow.default_memory_pool().release_unused()
-        pool = cache(lambda: held.enter_context(_open_pool(works, choices, execution)))
+        pools = held.enter_context(ExitStack())
+        pool = cache(lambda: pools.enter_context(_open_pool(works, choices, execution)))
         for work in works:
             _plan_shards(work, pool, choices)
             shards.enter_listed_pairs(work.writer, work.pairs_in_shards)
@@ -100,6 +101,11 @@ def extract_stores(
             settle_vanished(
                 work.writer, work.source_indexes, work.plan.unlisted, work.plan.gone, choices.prune
             )
+        if swept := [work for work in works if schema.SWEEP in work.writer.attrs]:
+            pools.close()  # the views are far more work than the photos, and may be worth a cluster
+            pool.cache_clear()
+            _turn(swept, pool, choices)
+        for work in works:
             work.writer.finish()
             if not work.writer.size:
                 listed = ", ".join(each["url"] for each in work.writer.attrs["sources"])
@@ -128,6 +134,8 @@ def _prepare(
     listed = _read_sources(urls, before.attrs["sources"] if before else [], read, choices)
     select_files(listed, choices)  # a mistake here must not leave an empty store
     pipeline = _choose_pipeline(before, target, choices)
+    if grid := sweep.choose_grid(url, before, choices):
+        sweep.check_can_sweep(pipeline)
     if not claim(url, schema.SIGNATURES, shared=choices.shared):
         create_store(
             url, scoring=pipeline.scoring, fingerprint=pipeline.fingerprint, pipeline=_described(pipeline)
@@ -139,6 +147,8 @@ def _prepare(
     if damage := repair(writer, lambda chunks: _check_on_workers(writer, chunks, execution)):
         log.warning("Repairing %s of %s.", count(len(damage), "damaged file"), url)
     placed = place_sources(writer, listed, choices.add_source)
+    if grid:
+        sweep.begin_sweep(writer, grid)
     if choices.restore_forgotten and writer.attrs.get("forgotten"):
         writer.commit(forgotten=None, listed_shards=[])
     # Rows that 0.3.0 wrote have no quality, even where their pipeline is unchanged.
@@ -251,6 +261,14 @@ def _plan_shards(work: _Work, pool: Callable[[], Pool], choices: Choices) -> Non
     work.plan = work.plan.joined(
         shards.plan_shards(writer, work.source_indexes, work.shards, listed_now, covered, choices, room)
     )
+
+
+def _turn(works: list[_Work], pool: Callable[[], Pool], choices: Choices) -> None:
+    """A sweep's second pass, over the views of the photos that the first has fitted."""
+    for work in works:
+        work.plan, work.is_upgraded = sweep.plan_views(work.writer, choices), False
+    for alike in _passes(works):
+        _run(alike, pool())
 
 
 def _open_pool(works: list[_Work], choices: Choices, execution: Execution) -> AbstractContextManager[Pool]:

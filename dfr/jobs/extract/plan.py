@@ -18,6 +18,7 @@ from dfr.status import Status
 from dfr.store.forgotten import Forgotten, filed_keys, path_keys
 from dfr.store.identity import locate
 from dfr.store.labels import stacked, write_labels
+from dfr.store.schema import SWEEP
 from dfr.store.writing import Writer
 from dfr.words import count
 
@@ -43,11 +44,13 @@ class Choices(NamedTuple):
     aligned: bool | None = None  # None keeps what the store remembers of each source
     flip: bool = False
     device: str | None = None
+    sweep: dict[str, tuple[float, ...]] | None = None  # the given fields of a sweep's grid
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Choices":
-        if unknown := options.keys() - set(cls._fields):
-            raise UsageError(f"There is no option {unknown.pop()!r}. Choose from {', '.join(cls._fields)}.")
+        public = [name for name in cls._fields if name != "sweep"]
+        if unknown := options.keys() - set(public):
+            raise UsageError(f"There is no option {unknown.pop()!r}. Choose from {', '.join(public)}.")
         return cls(**options)
 
 
@@ -138,7 +141,7 @@ def plan_files(writer: Writer, listed: Listed, choices: Choices) -> Plan:
     origins = np.repeat(list(sources), [len(source.table) for source in sources.values()])
 
     paths, indexes = writer.read("path"), writer.read("source_index")
-    loose = (paths != "") & ~in_shards(writer) & np.isin(indexes, list(sources))
+    loose = (paths != "") & ~in_shards(writer) & ~is_view(writer) & np.isin(indexes, list(sources))
     rows = np.full(len(table), -1)
     for index, source in sources.items():
         stored = np.flatnonzero(loose & (indexes == index))
@@ -207,6 +210,13 @@ def in_erased_places(
 
 def in_shards(writer: Writer) -> np.ndarray:
     return writer.read("tar_offset") > 0 if "tar_offset" in writer.documents else np.zeros(writer.size, bool)
+
+
+def is_view(writer: Writer) -> np.ndarray:
+    """A sweep's turned views, which no source lists. Their paths tell, even if other labels are damaged."""
+    if SWEEP not in writer.attrs:
+        return np.zeros(writer.size, bool)
+    return pd.Series(writer.read("path"), dtype=str).str.contains(photos.VIEW).to_numpy(bool)
 
 
 def enter_pairs(writer: Writer, lists: dict[str, pd.DataFrame], paths: Any, rows: np.ndarray) -> None:

@@ -12,7 +12,16 @@ from dfr.datasets.shards import REST, Sample, list_shard, part_of, parts_of
 from dfr.datasets.sources import Source, typed_labels
 from dfr.datasets.where import select
 from dfr.execution.pool import Pool
-from dfr.jobs.extract.plan import Choices, Plan, enter_pairs, enter_rows, find_rows, in_shards, is_retried
+from dfr.jobs.extract.plan import (
+    Choices,
+    Plan,
+    enter_pairs,
+    enter_rows,
+    find_rows,
+    in_shards,
+    is_retried,
+    is_view,
+)
 from dfr.jobs.extract.task import batch_of, failure
 from dfr.progress import progress
 from dfr.status import ImageError, Status
@@ -180,7 +189,7 @@ def plan_shards(
 
 
 def _rows_by_shard(writer: Writer) -> dict[tuple[int, str, int], np.ndarray]:
-    packed = np.flatnonzero(in_shards(writer))
+    packed = np.flatnonzero(in_shards(writer) & ~is_view(writer))
     stored = writer.table(["source_index", "path"], packed)
     groups = stored.groupby(
         [stored.source_index, stored.path.map(photos.shard_of), stored.path.map(part_of)]

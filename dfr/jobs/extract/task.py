@@ -166,7 +166,11 @@ class Worker:
                 return row, None
             if isinstance(data, ImageError):
                 raise data
-            photo, hints = photos.picture_of(item.path, data), parse_hints(item.box, item.landmarks)
+            if item.head and item.head.content_hash != content_hash:
+                raise ImageError(Status.UNREADABLE, "its photo has changed since it was read")
+            photo = photos.picture_of(item.path, data, item.head)
+            # A view is searched as a camera's picture would be. The hints are of its photo.
+            hints = Hints() if item.head else parse_hints(item.box, item.landmarks)
             if not item.landmarks and (stored := known.get((row["content_hash"], row["hint_stamp"]))):
                 hints = replace(hints, found=stored.found_in(photo))
             return row, (photo, hints)
