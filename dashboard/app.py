@@ -8,6 +8,7 @@ from dfr_dashboard import parts, runs, url
 from dfr_dashboard.views import (
     accuracy,
     audit,
+    clusters,
     comparison,
     face,
     matrix,
@@ -31,9 +32,10 @@ _PAGES = {
     "pair": ("One pair", "compare", pair.show),
     "search": ("Search", "search", search.show),
     "runs": ("Runs side by side", "stacked_line_chart", comparison.show),
+    "clusters": ("Clusters", "groups", clusters.show),
     "audit": ("Audit", "rule", audit.show),
 }
-_UNSELECTED = ("Similarity matrix", "One face", "One pair", "Search", "Audit")
+_UNSELECTED = ("Similarity matrix", "One face", "One pair", "Search", "Clusters", "Audit")
 _ICON = '<svg viewBox="0 0 8 8"><circle cx="4" cy="4" r="3" fill="#0072B2"/></svg>'
 _STYLE = (files("dfr_dashboard") / "style.css").read_text("utf-8")
 

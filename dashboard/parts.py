@@ -3,7 +3,8 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from html import escape
 from typing import Any
@@ -171,20 +172,23 @@ def gallery(
     run: Explorer, lines: pd.DataFrame, links: Links, *, columns: int, rows: int = 2, key: str = "page"
 ) -> None:
     """A page of cards, each with its photos and its links."""
-    size = columns * rows
+    with paged(lines, columns * rows, key) as shown:
+        for place, (line, card) in enumerate(zip(shown.to_dict("records"), run.cards(shown), strict=True)):
+            if place % columns == 0:
+                cells = st.columns(columns, gap="xsmall")
+            with cells[place % columns], st.container(border=True, height="stretch", gap="xsmall"):
+                st.html(card)
+                with st.container(horizontal=True, gap="xsmall"):
+                    for label, target, parameters in links(line):
+                        link(label, target, **parameters)
+
+
+@contextmanager
+def paged(lines: pd.DataFrame, size: int, key: str = "page") -> Iterator[pd.DataFrame]:
+    """The lines of the page that the URL names. The box that turns the pages follows them."""
     pages = -(-len(lines) // size)
     page = min(max(url.whole(key, 1), 1), max(pages, 1))
-    shown = lines.iloc[(page - 1) * size : page * size]
-    for place, (line, card) in enumerate(zip(shown.to_dict("records"), run.cards(shown), strict=True)):
-        if place % columns == 0:
-            cells = st.columns(columns, gap="xsmall")
-        with cells[place % columns], st.container(border=True, height="stretch", gap="xsmall"):
-            if "heading" in line:
-                words(line["heading"])
-            st.html(card)
-            with st.container(horizontal=True, gap="xsmall"):
-                for label, target, parameters in links(line):
-                    link(label, target, **parameters)
+    yield lines.iloc[(page - 1) * size : page * size]
     if pages > 1:
         url.bound(st.number_input, f"Page, of {pages:,}", key, page, 1, pages, width=160)
 

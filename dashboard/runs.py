@@ -42,6 +42,12 @@ def current(name: str) -> Explorer:
     return run
 
 
+def watched(run: Explorer) -> Explorer:
+    """Another store that a page draws from. An erasure there redraws the page too."""
+    shown().setdefault(run, run.version())
+    return run
+
+
 def shown() -> dict[Explorer, Any]:
     """The runs that this visitor's page was drawn from, and the version of each at the time."""
     return st.session_state.setdefault("shown", {})

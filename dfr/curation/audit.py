@@ -8,6 +8,7 @@ import pandas as pd
 from dfr.curation.copies import Faces, copy_groups, find_copies, likeness_of, list_copies
 from dfr.curation.findings import CLEAR_MARGIN, find_label_errors, find_same_people, weigh_support
 from dfr.curation.misfits import find_strangers, find_unusable, is_doubtful, weigh_suspects
+from dfr.curation.overlap import find_overlap
 from dfr.execution.choice import Execution
 from dfr.jobs.strangers import sample_of
 from dfr.matching.chance import pose_pair
@@ -25,11 +26,15 @@ LISTS = {
     "strangers": ["subject", "usual", *_PAIR],
     "unusable": ["subject", "cause", "quality", "clear", "path", "image"],
     "people": ["subject", "images"],
+    "shared_photos": ["subject", "other_subject", "likeness", *_PAIR[1:]],
+    "shared_people": ["subject", "other_subject", "whole_person", "images", *_PAIR],
 }
+SHARED = ("shared_photos", "shared_people")  # only an audit against another store has these
+FLAGS = ("keep", "clear", "whole_person")
 
 
 def empty_list(name: str) -> pd.DataFrame:
-    flags = {flag: bool for flag in ("keep", "clear") if flag in LISTS[name]}
+    flags = {flag: bool for flag in FLAGS if flag in LISTS[name]}
     return pd.DataFrame(columns=LISTS[name]).astype(flags)
 
 
@@ -37,6 +42,7 @@ def empty_list(name: str) -> pd.DataFrame:
 class Audit:
     """`image` and `other_image` are rows of the store. `notes` say what could not be checked, and why.
 
+    In `shared_photos` and `shared_people`, the `other_` columns are of the store that it was made `against`.
     `evidence` is in spreads of the scores of the store's strangers at the same poses.
     """
 
@@ -46,7 +52,10 @@ class Audit:
     strangers: pd.DataFrame
     unusable: pd.DataFrame
     people: pd.DataFrame
+    shared_photos: pd.DataFrame
+    shared_people: pd.DataFrame
     notes: tuple[str, ...] = ()
+    against: str = ""
 
     def __repr__(self) -> str:
         drops = (~self.duplicates["keep"] & self.duplicates["clear"]).sum()
@@ -60,6 +69,13 @@ class Audit:
                 _counted("Probable label errors", self.label_errors),
                 _counted("Strangers filed under a name", self.strangers),
                 f"People filed under two names: {len(self.same_people):,}",
+            ]
+        if self.against:
+            whole = self.shared_people["whole_person"]
+            lines += [
+                _counted("Photos that the other store holds too", self.shared_photos),
+                _counted("People that it shows too", self.shared_people[whole]),
+                _counted("Other faces of its people", self.shared_people[~whole]),
             ]
         return "\n".join([*lines, *self.notes])
 
@@ -75,8 +91,13 @@ def read_neighbours(matches: Result, most: int | None = None) -> tuple[np.ndarra
     return rows[ascending], score, index
 
 
-def audit_store(store: Store, matches: Result, execution: Execution) -> tuple[Audit, pd.DataFrame]:
-    """The findings in a top-k result within one store, and the table of the images that it covers."""
+def audit_store(
+    store: Store, matches: Result, execution: Execution, against: tuple[Store, Result] | None = None
+) -> tuple[Audit, pd.DataFrame]:
+    """The findings in a top-k result within one store, and the table of the images that it covers.
+
+    `against` is another store, with the same images' neighbours in it.
+    """
     rows, score, index = read_neighbours(matches)
     neighbour = np.where(index >= 0, np.searchsorted(rows, index), -1)
     faces = Faces(store, rows)
@@ -124,6 +145,11 @@ def audit_store(store: Store, matches: Result, execution: Execution) -> tuple[Au
     fit = fit.groupby([groups, subject]).transform("max")
     doubted = (fit < fit.groupby(groups).transform("max") - CLEAR_MARGIN / 2).to_numpy()
     duplicates = list_copies(faces, groups, doubted, centres, execution)
+    shared = [empty_list(name) for name in SHARED]
+    if against:
+        theirs = Faces(against[0], np.arange(against[0].size))
+        found = find_overlap(faces, theirs, *read_neighbours(against[1])[1:], chance, execution)
+        shared = [each[LISTS[name]] for name, each in zip(SHARED, found, strict=True)]
     audit = Audit(
         duplicates,
         named(label_errors, "label_errors"),
@@ -131,7 +157,10 @@ def audit_store(store: Store, matches: Result, execution: Execution) -> tuple[Au
         named(strangers, "strangers"),
         find_unusable(faces, suspects),
         _people(table),
+        shared[0],
+        shared[1],
         _notes(table, duplicates),
+        against[0].url if against else "",
     )
     return audit, table
 

@@ -2,6 +2,7 @@
 
 import itertools
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import PurePath
 
 import numpy as np
@@ -12,6 +13,7 @@ from dfr import locations
 from dfr.curation.audit import read_neighbours
 from dfr.curation.manifest import curated_manifest
 from dfr.datasets.manifests import read_manifest
+from dfr.datasets.sources import typed_labels
 from dfr.errors import DfrError
 from dfr.execution.choice import Execution
 from dfr.execution.pool import Threads, cores
@@ -91,7 +93,13 @@ def cluster_files(store: Store) -> list[str]:
 
 def read_clusters(store: Store, url: str) -> pd.Series:
     """Such a manifest's `subject`, as it is now, indexed by the store's row."""
-    table = read_manifest(url).rename(columns={"box": "label_box", "landmarks": "label_landmarks"})
+    system, path = locations.filesystem(url)
+    return _read_clusters(store, url, system.ukey(path))
+
+
+@lru_cache(1)
+def _read_clusters(store: Store, url: str, version: str) -> pd.Series:
+    table = typed_labels(read_manifest(url))
     rows = join_by_path(table, locations.parent(url), store)
     return table["subject"].set_axis(pd.Index(rows, name="image"))[rows >= 0]
 

@@ -53,12 +53,13 @@ class Faces:
         # With a prior or a calibration, not even an exact copy scores 1.
         self.own_score = self.scores(np.arange(len(rows)), np.arange(len(rows)))
 
-    def scores(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        scores = np.empty(len(first), np.float32)
+    def scores(self, first: np.ndarray, second: np.ndarray, others: "Faces | None" = None) -> np.ndarray:
+        """Of pairs of images. `second` may be among `others`."""
+        scores, others = np.empty(len(first), np.float32), others or self
         for span in spans(len(first), max(block_faces(self.store.scoring) // 4, 1)):
             ours = theirs = read_signatures(self.store, self.rows[first[span]])
-            if not np.array_equal(first[span], second[span]):
-                theirs = read_signatures(self.store, self.rows[second[span]])
+            if others is not self or not np.array_equal(first[span], second[span]):
+                theirs = read_signatures(others.store, others.rows[second[span]])
             scores[span] = score_pairs(self.store.scoring, ours, theirs)
         return scores
 

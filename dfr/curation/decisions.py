@@ -9,8 +9,8 @@ import pandas as pd
 from dfr import locations
 from dfr.curation.audit import Audit
 from dfr.datasets.spreadsheets import restored
-from dfr.datasets.tables import composed, read_table
-from dfr.errors import DfrError
+from dfr.datasets.tables import composed, one_spelling, read_table
+from dfr.errors import DfrError, UsageError
 from dfr.status import Status
 from dfr.store.forgotten import Forgotten, naming
 from dfr.store.identity import ABSENT, AMBIGUOUS, ERASED, Names
@@ -19,31 +19,52 @@ from dfr.store.reading import Store
 FILE = "decisions.csv"
 DECISIONS = ("keep", "drop", "relabel")
 COLUMNS = ["path", "subject", "decision", "new_subject", "reason", "other_path", "image"]
+REASONS = {
+    "shared_photos": "a photo of the other set",
+    "shared_people": "a person of the other set",
+    "duplicates": "duplicate",
+    "unusable": "unusable",
+    "label_errors": "another person",
+    "strangers": "a stranger",
+    "same_people": "one person under two names",
+}
+_POSSIBLY = "possibly "
+
+
+def copies_with_originals(duplicates: pd.DataFrame) -> pd.DataFrame:
+    """The images that their group does not keep, with the `other_path` and `other_image` that it does."""
+    originals = duplicates[duplicates["keep"]].set_index("group")[["path", "image"]].add_prefix("other_")
+    return duplicates[~duplicates["keep"]].join(originals, on="group", how="inner")
 
 
 def propose(audit: Audit, table: pd.DataFrame) -> pd.DataFrame:
-    """One line for each image with a finding. A finding that is not clear is proposed as `keep`."""
-    duplicates = audit.duplicates
-    originals = duplicates[duplicates["keep"]].set_index("group")["path"]
-    copies = duplicates[~duplicates["keep"]].assign(other_path=lambda own: originals[own["group"]].to_numpy())
-    aliases = table[["path", "subject", "image"]].merge(
-        audit.same_people.drop(columns=["path", "image"]), on="subject"
-    )
+    """One line for each image with a finding. A finding that is not clear is proposed as `keep`.
+
+    No line names anything of another store, so an erasure there need not touch the curator's file.
+    """
+
+    def every_image(people: pd.DataFrame) -> pd.DataFrame:
+        return table[["path", "subject", "image"]].merge(people.drop(columns=["path", "image"]), on="subject")
+
+    photos, faces = (found.assign(other_path="") for found in (audit.shared_photos, audit.shared_people))
+    faces = pd.concat([every_image(faces[faces["whole_person"]]), faces[~faces["whole_person"]]])
 
     def lines(found: pd.DataFrame, decision: str, reason: str | pd.Series) -> pd.DataFrame:
         found = found.assign(reason=reason, new_subject=found.get("suggestion", ""))
         return found.assign(
             decision=np.where(found["clear"], decision, "keep"),
-            reason=found["reason"].where(found["clear"], "possibly " + found["reason"].astype(str)),
+            reason=found["reason"].where(found["clear"], _POSSIBLY + found["reason"].astype(str)),
         ).reindex(columns=COLUMNS, fill_value="")
 
     proposals = pd.concat(
         [
-            lines(copies, "drop", "duplicate"),
-            lines(audit.unusable, "drop", "unusable: " + audit.unusable["cause"].astype(str)),
-            lines(audit.label_errors, "relabel", "another person"),
-            lines(audit.strangers, "drop", "a stranger"),
-            lines(aliases, "relabel", "one person under two names"),
+            lines(photos, "drop", REASONS["shared_photos"]),
+            lines(faces, "drop", REASONS["shared_people"]),
+            lines(copies_with_originals(audit.duplicates), "drop", REASONS["duplicates"]),
+            lines(audit.unusable, "drop", f"{REASONS['unusable']}: " + audit.unusable["cause"].astype(str)),
+            lines(audit.label_errors, "relabel", REASONS["label_errors"]),
+            lines(audit.strangers, "drop", REASONS["strangers"]),
+            lines(every_image(audit.same_people), "relabel", REASONS["same_people"]),
         ]
     )
     # Of an image's findings, a clear one counts.
@@ -90,6 +111,37 @@ def read_decisions(location: locations.Location, store: Store) -> pd.DataFrame:
     lines = lines.assign(image=rows, new_subject=meant).drop_duplicates(["image", "decision", "new_subject"])
     refuse(lines["image"].duplicated(), "{path!r} already has another decision.")
     return lines.set_index("image")[["decision", "new_subject", "reason"]]
+
+
+def with_decision(
+    location: str, store: Store, rows: np.ndarray, decision: str, new_subject: str, reason: str
+) -> pd.DataFrame:
+    """The file's lines as they are now, with this decision for these images. The curator's own words stay."""
+    new_subject = one_spelling(new_subject.strip()) * (decision == "relabel")
+    if decision not in DECISIONS or (decision == "relabel" and not new_subject):
+        raise UsageError("Choose keep, drop, or relabel with the new subject's name.")
+    if (
+        new_subject.isdecimal()
+        and _subjects_meant(pd.Series([new_subject]), set(store.read("subject")))[0] != new_subject
+    ):
+        new_subject = f"'{new_subject}"
+    lines = _read(location) if locations.exists(location) else pd.DataFrame(columns=COLUMNS, dtype=str)
+    lines = lines.reindex(columns=[*lines, *(name for name in COLUMNS if name not in lines)], fill_value="")
+    found = _find_rows(lines, store)
+    lines.loc[found.isin(rows), ["decision", "new_subject"]] = decision, new_subject
+    # An image may have several findings. Its reason is the one that it was last decided on.
+    is_anothers = finding_of(lines["reason"]).isin({"", *REASONS.values()} - {reason})
+    lines.loc[found.isin(rows) & is_anothers, "reason"] = reason
+    added = store.table(["path", "subject"], np.setdiff1d(rows, found)).reset_index().astype(str)
+    added = added.assign(decision=decision, new_subject=new_subject, reason=reason)
+    return pd.concat([lines, added]).fillna("")
+
+
+def finding_of(reasons: pd.Series) -> pd.Series:
+    """A proposed reason as it stands in REASONS. The curator's own words stay as they are."""
+    return reasons.str.replace(f"^{_POSSIBLY}", "", regex=True).str.replace(
+        "^unusable: [a-z ]+$", REASONS["unusable"], regex=True
+    )
 
 
 def without_erased(location: str, store: Store, people: Collection[str]) -> pd.DataFrame:

@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import re
+import threading
 from collections.abc import Collection
 from typing import Any
 
@@ -12,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from dfr import locations
-from dfr.curation.audit import LISTS, Audit, audit_store, empty_list
-from dfr.curation.decisions import FILE, propose, without_erased
+from dfr.curation.audit import FLAGS, LISTS, SHARED, Audit, audit_store, empty_list
+from dfr.curation.decisions import FILE, propose, with_decision, without_erased
 from dfr.datasets.spreadsheets import csv_bytes, restored
 from dfr.errors import DfrError
 from dfr.execution.choice import UNSPECIFIED, Execution
@@ -27,8 +28,11 @@ from dfr.store.staleness import is_current, is_true_of
 
 RUN_AUDIT = "audit"
 RECORD = "audit.json"
+AGAINST = "against.zarr"  # the neighbours in another store
 DECISIONS, NEW_PROPOSALS = FILE, "decisions.new.csv"
-_TEXT = ("path", "other_path", "subject", "suggestion", "new_subject", "change", "cause")
+_TEXT = ("path", "other_path", "subject", "other_subject", "suggestion", "new_subject", "change", "cause")
+# A dashboard's visitors wait for each other, where the writer's lock would refuse.
+_deciding = threading.Lock()
 
 
 def claim_folder(url: str, store: Store, *, shared: bool) -> None:
@@ -38,11 +42,25 @@ def claim_folder(url: str, store: Store, *, shared: bool) -> None:
         _write_record(url, state="", proposed="")
 
 
-def save_audit(url: str, store: Store, matches: Result, execution: Execution = UNSPECIFIED) -> Audit:
+def claim_against(url: str, other: Store) -> str:
+    """Where the neighbours in `other` go. What an audit found against a third store is removed."""
+    register(other, "overlap", url)
+    if not is_audit_against(url, other):
+        _remove_overlap(url)
+    return locations.join(url, AGAINST)
+
+
+def save_audit(
+    url: str, store: Store, matches: Result, execution: Execution = UNSPECIFIED, other: Store | None = None
+) -> Audit:
     """Write the findings and the proposals. Decisions that the curator has edited are never replaced."""
-    audit, table = audit_store(store, matches, execution)
+    against = (other, Result(locations.join(url, AGAINST))) if other else None
+    audit, table = audit_store(store, matches, execution, against)
     for name in LISTS:
-        _write(url, f"{name}.csv", csv_bytes(getattr(audit, name)))
+        if other or name not in SHARED:
+            _write(url, f"{name}.csv", csv_bytes(getattr(audit, name)))
+    if not other:
+        _remove_overlap(url)
     proposals = csv_bytes(propose(audit, table))
     if _is_edited(url):
         _write(url, NEW_PROPOSALS, proposals)
@@ -52,8 +70,24 @@ def save_audit(url: str, store: Store, matches: Result, execution: Execution = U
     else:
         _write(url, DECISIONS, proposals)
         locations.remove(locations.join(url, NEW_PROPOSALS))
-    _write_record(url, state=store.state, proposed=hashlib.sha256(proposals).hexdigest(), notes=audit.notes)
+    _write_record(
+        url,
+        state=store.state,
+        proposed=hashlib.sha256(proposals).hexdigest(),
+        notes=audit.notes,
+        against=other and other.state,
+    )
     return audit
+
+
+def save_decision(
+    url: str, store: Store, rows: np.ndarray, decision: str, new_subject: str = "", reason: str = ""
+) -> None:
+    """Change some images' decision in the file as it is at this moment, so that other edits stay."""
+    with _deciding, writer_lock(url):
+        store.check_unchanged()  # or a line would bring back what was just erased
+        lines = with_decision(locations.join(url, DECISIONS), store, rows, decision, new_subject, reason)
+        _write(url, DECISIONS, csv_bytes(lines))
 
 
 def open_audit(location: locations.Location) -> Audit:
@@ -66,17 +100,26 @@ def open_audit(location: locations.Location) -> Audit:
     url = locations.absolute(location)
     if _record(url) is None and _record(locations.join(url, RUN_AUDIT)):
         url = locations.join(url, RUN_AUDIT)
-    if not (_record(url) or {}).get("state"):
+    if not (record := _record(url) or {}).get("state"):
         raise DfrError(f"{url} holds no finished audit. Make one with `dfr audit`.")
-    result = Result(locations.join(url, RUN_MATCHES))
-    store, of_result = (
-        result.store_url("probe"),
-        result.attrs["probe"]["state"] == (_record(url) or {})["state"],
-    )
-    if store and not (of_result and is_true_of(result, "probe", Store.of(store))):
-        raise DfrError(f"{url} is stale: {store} has changed since. Run `dfr audit` again.")
+    _check_fresh(url, RUN_MATCHES, "probe", record["state"])
+    against = _check_fresh(url, AGAINST, "gallery", record["against"]) if record.get("against") else ""
     lists = {name: empty_list(name) for name in LISTS} | stored_findings(url)
-    return Audit(**lists, notes=tuple((_record(url) or {}).get("notes", ())))
+    return Audit(**lists, notes=tuple(record.get("notes", ())), against=against)
+
+
+def _check_fresh(url: str, name: str, side: str, state: str) -> str:
+    """Returns the location of the store on this side of one of the audit's results."""
+    result = Result(locations.join(url, name))
+    store = result.store_url(side)
+    if store and not (result.attrs[side]["state"] == state and is_true_of(result, side, Store.of(store))):
+        raise DfrError(f"{url} is stale: {store} has changed since. Run `dfr audit` again.")
+    return store or result.attrs[side]["url"]
+
+
+def is_audit_against(url: str, other: Store) -> bool:
+    result = locations.join(url, AGAINST)
+    return is_audit(url) and kind_of(result) == MATCHES and Result(result).is_of("gallery", other)
 
 
 def is_audit(url: str) -> bool:
@@ -92,7 +135,7 @@ def erase_in_audit(
     url: str, store: Store, people: Collection[str], paths: Collection[str], state_before: str
 ) -> None:
     """Take what the store has erased out of its audit, and out of the curator's decisions."""
-    rows, result = np.flatnonzero(store.status == Status.ERASED), locations.join(url, RUN_MATCHES)
+    rows = np.flatnonzero(store.status == Status.ERASED)
     with writer_lock(url):
         if not _is_edited(url):
             locations.remove(locations.join(url, DECISIONS))
@@ -109,10 +152,41 @@ def erase_in_audit(
             except DfrError:
                 kept = _without_lines_naming(locations.read_bytes(decisions), [*people, *paths])
             _write(url, DECISIONS, kept)
-        erase_rows(result, store.url, rows, state_before=state_before)
-        matches = Result(result) if kind_of(result) == MATCHES else None
-        if matches and matches.finished and is_current(matches, "probe", store):
-            save_audit(url, store, matches)
+        for name in (RUN_MATCHES, AGAINST):
+            erase_rows(locations.join(url, name), store.url, rows, state_before=state_before)
+        _save_again(url, store)
+
+
+def erase_in_overlap(url: str, other: Store, state_before: str) -> None:
+    """Take what `other` has erased out of an audit that was made against it."""
+    with writer_lock(url):
+        for name in locations.children(url):
+            if name.startswith(SHARED):
+                locations.remove(locations.join(url, name))
+        _write_record(url, state="", proposed=(_record(url) or {})["proposed"])
+        rows, result = np.flatnonzero(other.status == Status.ERASED), locations.join(url, AGAINST)
+        erase_rows(result, other.url, rows, state_before=state_before)
+        if own := Result(result).store_url("probe"):
+            _save_again(url, Store.of(own))
+
+
+def _save_again(url: str, store: Store) -> None:
+    """From those of the audit's results that are still true of their stores."""
+
+    def current(name: str) -> Result | None:
+        result = Result(place) if kind_of(place := locations.join(url, name)) == MATCHES else None
+        return result if result and result.finished and is_current(result, "probe", store) else None
+
+    if matches := current(RUN_MATCHES):
+        other = None
+        if (across := current(AGAINST)) and (place := across.store_url("gallery")):
+            other = theirs if is_current(across, "gallery", theirs := Store.of(place)) else None
+        save_audit(url, store, matches, other=other)
+
+
+def _remove_overlap(url: str) -> None:
+    for name in (*(f"{each}.csv" for each in SHARED), AGAINST):
+        locations.remove(locations.join(url, name))
 
 
 def _without_lines_naming(data: bytes, names: list[str]) -> bytes:
@@ -149,7 +223,7 @@ def _read_list(url: str, name: str) -> pd.DataFrame:
     )
     if name == "duplicates":  # 0.3.0 did not compare pixels
         table = table.assign(clear=table.get("clear", True), change=table.get("change", ""))
-    return table.astype({flag: bool for flag in ("keep", "clear") if flag in table})
+    return table.astype({flag: bool for flag in FLAGS if flag in table})
 
 
 def _record(url: str) -> dict[str, Any] | None:

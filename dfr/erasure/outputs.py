@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from dfr import locations
-from dfr.curation.folder import DECISIONS, is_audit, stored_findings
+from dfr.curation.folder import DECISIONS, is_audit, is_audit_against, stored_findings
 from dfr.errors import DfrError
 from dfr.evaluation import saved
 from dfr.jobs.export.faces import export_record
@@ -16,7 +16,7 @@ from dfr.store.identity import identities, same_photos
 from dfr.store.output import contents, fellow_stores, kind_of
 from dfr.store.reading import Store, find_store
 
-_KINDS: tuple[Kind, ...] = ("matches", "audit", "report", "comparison", "faces")
+_KINDS: tuple[Kind, ...] = ("matches", "audit", "report", "comparison", "faces", "overlap")
 _SUBJECT_COLUMNS = ["subject", "suggestion"]
 
 
@@ -101,6 +101,8 @@ def _is_of(output: Output, store: Store, is_noted: bool) -> bool:
         return saved.is_report_of(url, store)
     if kind == "comparison":
         return saved.is_comparison_of(url, store) or (is_noted and _could_be_of(output, store))
+    if kind == "overlap":
+        return is_audit_against(url, store)
     if kind == "faces":
         # Its folder may have been copied or moved together with the store.
         of = (export_record(url) or {}).get("store")

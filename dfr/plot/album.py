@@ -73,6 +73,18 @@ class Album:
             for line in table.to_dict("records")
         ]
 
+    def card(self, row: int, title: str = "", lines: Iterable[str] = ()) -> Html:
+        """One image's thumbnail and caption, with more `lines` below."""
+        pixels, why_none = self._thumbnail(row, tuple(self.store.read("box", [row])[0]))
+        return cards.picture(
+            pixels, title, [*caption(self.facts([row]).iloc[0]), why_none, *lines], _THUMBNAIL
+        )
+
+    def thumbnail(self, row: int) -> Html:
+        """One image without a caption."""
+        pixels, why_none = self._thumbnail(row, tuple(self.store.read("box", [row])[0]))
+        return cards.picture(pixels, "", [why_none], _THUMBNAIL)
+
     def show(self, table: pd.DataFrame, limit: int = 24) -> Html:
         """The first lines of such a table as thumbnails, for a notebook."""
         return cards.row(self.cards(table.head(limit)), wrap=True)

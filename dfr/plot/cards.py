@@ -49,5 +49,6 @@ def notice(text: str) -> Html:
     return Html(f'<p role="note" style="{style}">{escape(text)}</p>')
 
 
-def paragraph(text: str) -> Html:
-    return Html(f'<p style="margin:0 0 6px;overflow-wrap:anywhere">{escape(text)}</p>')
+def paragraph(text: str, *, bold: bool = False) -> Html:
+    style = "margin:0 0 6px;overflow-wrap:anywhere" + ";font-weight:600" * bold
+    return Html(f'<p style="{style}">{escape(text)}</p>')

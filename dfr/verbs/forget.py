@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dfr import locations
-from dfr.curation.folder import erase_in_audit, stored_findings
+from dfr.curation.folder import erase_in_audit, erase_in_overlap, stored_findings
 from dfr.datasets import photos
 from dfr.datasets.tables import one_spelling
 from dfr.erasure import rows as store_rows
@@ -242,6 +242,8 @@ def _erase(
                     log.warning(
                         "%s was stale, so its lists were deleted. `dfr audit` makes them again.", output.url
                     )
+            elif output.kind == "overlap":
+                erase_in_overlap(output.url, store, state_before)
             elif output.kind == "faces":
                 erase_in_faces(output.url, store, wanted.people)
             elif output.kind == "clusters":

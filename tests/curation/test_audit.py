@@ -6,6 +6,9 @@ import pytest
 from matching_support import random_signatures
 
 import dfr
+from dfr.curation import review
+from dfr.curation.decisions import read_decisions
+from dfr.curation.folder import save_decision
 from dfr.curation.manifest import curated_manifest
 from dfr.errors import DfrError
 from dfr.matching.scoring import Part, Scoring
@@ -163,3 +166,34 @@ def test_an_audit_without_the_newer_lists_opens(run):
     file = run / "audit" / "duplicates.csv"
     pd.read_csv(file).drop(columns=["clear", "change"]).to_csv(file, index=False)
     assert "with 2 images to drop" in repr(dfr.open_audit(run))
+
+
+def test_a_decision_changes_only_its_own_cells(run):
+    file, store = run / "audit" / "decisions.csv", Store(run)
+    file.write_text("Path;Decision;Note\n1.jpg;drop;seen, twice\n2.jpg;Drop;mine\n", encoding="utf-8-sig")
+    save_decision(str(file.parent), store, np.array([2, 3]), "relabel", " 12 ", "another person")
+    assert read_decisions(file, store)[["decision", "new_subject"]].values.tolist() == [
+        ["drop", ""],
+        *[["relabel", "12"]] * 2,
+    ]
+    assert pd.read_csv(file)["Note"][:2].tolist() == ["seen, twice", "mine"]
+    with pytest.raises(DfrError, match="new subject"):
+        save_decision(str(file.parent), store, np.array([1]), "relabel")
+    dfr.forget(run, path="4.jpg")
+    with pytest.raises(DfrError, match="rewritten"):
+        save_decision(str(file.parent), store, np.array([4]), "drop")
+
+
+def test_every_finding_has_words_and_one_on_a_name_covers_its_images(audited):
+    run, found = audited
+    lists, decided = (
+        review.findings_to_review(found),
+        review.present_decisions(str(run / "audit"), Store(run)),
+    )
+    first = {name: table.to_dict("records")[0] for name, table in lists.items()}
+    assert review.describe("same_people", first["same_people"])[0] == "alias may be person 19"
+    assert all(all(review.describe(*each)) for each in first.items())
+    rows = review.rows_of(Store(run), first["same_people"], decided)
+    assert review.standing(rows, decided) == {"relabel as person 19": 2}
+    assert review.other_reason(first["duplicates"], decided) == ""
+    assert review.other_reason(first["duplicates"] | {"reason": "a stranger"}, decided) == "duplicate"

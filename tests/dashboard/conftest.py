@@ -31,6 +31,7 @@ def runs(rendered, tmp_path_factory):
     folder /= "runs"
     dfr.run(photos / "manifest.csv", folder / "main")
     dfr.audit(folder / "main", out=folder / "main/audit")
+    dfr.cluster(folder / "main", out=folder / "main/people.csv")
 
     main = Store(folder / "main")
     write_store(

@@ -140,9 +140,35 @@ def test_runs_side_by_side(page, runs):
     )
 
 
-def test_audit_shows_findings_with_their_photos(page):
+def test_clicks_on_the_audit_are_saved_beside_other_edits(page, runs):
+    file, card = runs / "main/audit/decisions.csv", main(page).locator(".st-key-card-32")
+    page.set_viewport_size({"width": 900, "height": 1500})
     page.goto("/audit?run=main&findings=duplicates")
-    expect(main(page)).to_contain_text("drop the left, keep the right")
+    expect(card).to_contain_text("Decision: drop")
+    expect(
+        card.locator("figure:has(img)").filter(has_text=re.compile(r"\d+ × \d+, [\d.]+ kB"))
+    ).to_have_count(2)
+    expect(main(page)).to_contain_text("dfr export crops")
+    with file.open("a") as edited:
+        edited.write("synthetic-003/00_yaw-30.jpg,,drop,,my own words,,\n")
+    settle(page)
+    card.get_by_role("button", name="Keep").click()
+    expect(card).to_contain_text("Decision: keep")
+    settle(page)
+    card.get_by_role("button", name="Relabel").click()
+    page.get_by_label("New subject").fill("![x](y)")
+    page.get_by_role("button", name="Save").click()
+    expect(card).to_contain_text("Decision: relabel as ![x](y)")
+    assert "copy.jpg,'=1+1,relabel,![x](y)" in file.read_text() and "my own words" in file.read_text()
+    assert main(page).evaluate("element => element.scrollWidth <= element.clientWidth")
+
+
+def test_clusters_show_their_faces(page):
+    page.goto("/clusters?run=main")
+    expect(figure(page, "Groups")).to_have_text("6")
+    settle(page)
+    page.get_by_role("link", name="Open").first.click()
+    expect(main(page).get_by_role("heading", name="person-001: 6 images")).to_be_visible()
     expect(main(page).locator("figure:has(img)").filter(has_text="copy.jpg")).to_have_count(1)
 
 
