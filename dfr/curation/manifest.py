@@ -1,5 +1,6 @@
 """A store's images as a manifest, after the curator's decisions."""
 
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -10,7 +11,7 @@ from dfr import locations
 from dfr.curation.decisions import read_decisions
 from dfr.datasets import sweeps
 from dfr.datasets.manifests import POSES, tidy_paths
-from dfr.evaluation.exports import write_table
+from dfr.evaluation.exports import write_export
 from dfr.jobs.importing import source_columns
 from dfr.status import Status
 from dfr.store.identity import photo_locations
@@ -61,11 +62,10 @@ def export_manifest(
     opened = Store.of(store)
     selection = Selection.of_photos(opened, where, limit).announced()
     kept, dropped = curated_manifest(opened, locations.parent(out), decisions, selection.rows)
-    written = write_table(kept, out, format, overwrite=overwrite)
+    write = partial(write_export, opened, format=format, overwrite=overwrite, kind="manifest")
+    written = write(kept, out)
     if decisions is not None:
         suffix = PurePath(out).suffix
-        written += write_table(
-            dropped, f"{out.removesuffix(suffix)}.dropped{suffix}", format, overwrite=overwrite
-        )
+        written += write(dropped, f"{out.removesuffix(suffix)}.dropped{suffix}")
     selection.write_note(out)
     return written

@@ -4,6 +4,7 @@ import pandas as pd
 
 # A plain negative number is no formula, and stays as it is.
 _FORMULA = r"(?s)\s*(?:[=+@\t\r].*|-.*[^\d.].*)"
+_SMALL_NUMBER = r"-[\d.]+e[-+]\d+"
 
 
 def defused(table: pd.DataFrame) -> pd.DataFrame:
@@ -15,6 +16,7 @@ def defused(table: pd.DataFrame) -> pd.DataFrame:
         text = column.astype("string")
         distinct = text.drop_duplicates()
         formulas = distinct[distinct.str.fullmatch(_FORMULA, na=False)]
+        formulas = formulas[~formulas.str.fullmatch(_SMALL_NUMBER)]
         return text.mask(text.isin(formulas), "'" + text) if len(formulas) else text
 
     return table.apply(defuse).set_axis(defuse(pd.Series(table.columns.astype(str))).tolist(), axis=1)

@@ -4,14 +4,16 @@ import html
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import get_args
 
 from dfr import locations
 from dfr.curation.folder import DECISIONS, is_audit, is_audit_against, stored_findings
+from dfr.erasure.listings import lists_paths
 from dfr.errors import DfrError
 from dfr.evaluation import saved
 from dfr.jobs.export.faces import export_record
 from dfr.store import matches, schema
-from dfr.store.derived import Kind, Output, registered
+from dfr.store.derived import Kind, Output, TableKind, registered
 from dfr.store.identity import identities, same_photos
 from dfr.store.output import contents, fellow_stores, kind_of
 from dfr.store.reading import Store, find_store
@@ -103,6 +105,9 @@ def _is_of(output: Output, store: Store, is_noted: bool) -> bool:
         return saved.is_comparison_of(url, store) or (is_noted and _could_be_of(output, store))
     if kind == "overlap":
         return is_audit_against(url, store)
+    if kind in get_args(TableKind):
+        # A manifest that has become the store's source is the user's, and lists photos that stay.
+        return lists_paths(url) and url not in [source.get("url") for source in store.attrs["sources"]]
     if kind == "faces":
         # Its folder may have been copied or moved together with the store.
         of = (export_record(url) or {}).get("store")

@@ -21,7 +21,7 @@ from dfr.execution.choice import Execution
 from dfr.geometry.camera import poses_as_300w_lp
 from dfr.status import Status
 from dfr.store import matches
-from dfr.store.derived import register
+from dfr.store.derived import Kind, register
 from dfr.store.identity import telling_paths
 from dfr.store.matches_dataset import open_matches
 from dfr.store.output import kind_of
@@ -31,6 +31,7 @@ from dfr.store.staleness import own_variables, store_of
 
 TABLE_FORMATS = ("csv", "parquet")
 MOST_EXPORTED_SCORES = 50_000_000
+_SIDED_TABLES: tuple[Kind, ...] = ("probe table", "gallery table")
 
 
 def write_table(
@@ -39,6 +40,21 @@ def write_table(
     """CSV or Parquet, by `format` or else by the suffix."""
     as_csv = _format(out, format, TABLE_FORMATS) == "csv"
     return _write({out: csv_bytes(table) if as_csv else table.to_parquet(index=False)}, overwrite)
+
+
+def write_export(
+    source: Any,
+    table: pd.DataFrame,
+    out: str,
+    format: str | None = None,
+    *,
+    overwrite: bool = False,
+    kind: Kind = "table",
+) -> list[str]:
+    """`write_table` for lines that name the images of a store or a match result, which `forget` removes."""
+    written = write_table(table, out, format, overwrite=overwrite)
+    register_export(source, out, kind)
+    return written
 
 
 def check_table_output(out: str, overwrite: bool) -> None:
@@ -64,7 +80,7 @@ def export_table(
     if np.isfinite(angles).any():
         table[["yaw_300w_lp", "pitch_300w_lp", "roll_300w_lp"]] = angles.astype(np.float32)
     table["status"] = table["status"].map({status.value: status.name.lower() for status in Status})
-    return write_table(selection.stamp(table), out, format, overwrite=overwrite)
+    return write_export(opened, selection.stamp(table), out, format, overwrite=overwrite)
 
 
 def export_scores(
@@ -87,24 +103,22 @@ def export_scores(
             raise UsageError(
                 "A match result is exported whole. Give its store to use a protocol or a selection."
             )
-        return write_table(_match_table(store), out, format, overwrite=overwrite)
+        return write_export(store, _match_table(store), out, format, overwrite=overwrite)
     runs, table = line_up([store])
     request = replace(Request.of(runs, protocol, where, limit, {}, fresh=fresh), every_pair=True)
     (result,) = evaluate_runs(request, runs, table, execution=Execution.of(workers, scheduler)).values()
     selection = result.selection.announced()
     if not result.protocol and format in TABLE_FORMATS and (found := run_matches(runs[0].store)):
         listed = _match_table(found.url)
-        return write_table(
-            selection.stamp(listed[result.images.selected[listed["probe"]]]), out, format, overwrite=overwrite
-        )
+        listed = selection.stamp(listed[result.images.selected[listed["probe"]]])
+        return write_export(found.url, listed, out, format, overwrite=overwrite)
     if result.trials.is_histogram:
         raise DfrError("All pairs of so many images keep no single scores. Select fewer, or use `dfr match`.")
     for note in result.notes:
         logging.getLogger("dfr").warning(note)
     if format in TABLE_FORMATS:
-        return write_table(
-            selection.stamp(score_table(result, runs[0].store)), out, format, overwrite=overwrite
-        )
+        pairs = selection.stamp(score_table(result, runs[0].store))
+        return write_export(runs[0].store, pairs, out, format, overwrite=overwrite)
     files = score_files(result, format)
     written = _write(
         {locations.join(out, name) if format == "pyeer" else out: files[name] for name in files}, overwrite
@@ -136,13 +150,15 @@ def score_files(result: Evaluation, format: str) -> dict[str, bytes]:
     }
 
 
-def register_export(source: Any, out: str) -> None:
-    """Note an export in the stores that it came from, so that `forget` can name it."""
-    stores = [source]
-    if _is_match_result(source):
-        stores = list(filter(None, map(matches.Result(locations.absolute(source)).store_url, matches.SIDES)))
-    for store in stores:
-        register(Store.of(store), "export", out)
+def register_export(source: Any, out: str, kind: Kind = "export") -> None:
+    """Note an export in the stores that it came from, so that `forget` finds it."""
+    if not _is_match_result(source):
+        return register(Store.of(source), kind, out)
+    result = matches.Result(locations.absolute(source))
+    for side, sided in zip(matches.SIDES, _SIDED_TABLES, strict=True):
+        if url := result.store_url(side):
+            register(Store.of(url), sided if kind == "table" else kind, out)
+    return None
 
 
 def _is_match_result(source: Any) -> bool:

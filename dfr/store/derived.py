@@ -16,7 +16,9 @@ from dfr.store import schema
 from dfr.store.output import DERIVED, kind_of
 from dfr.store.reading import SavedDataset, Store
 
-Kind = Literal["matches", "audit", "report", "comparison", "store", "export", "clusters", "faces", "overlap"]
+# An "export" is only named by `forget`. In a "probe table" or a "gallery table", one side is the store's.
+TableKind = Literal["clusters", "manifest", "table", "probe table", "gallery table"]
+Kind = Literal["matches", "audit", "report", "comparison", "store", "export", "faces", "overlap", TableKind]
 
 
 class Output(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from dfr.curation.folder import erase_in_audit, erase_in_overlap, stored_finding
 from dfr.datasets import photos
 from dfr.datasets.tables import one_spelling
 from dfr.erasure import rows as store_rows
-from dfr.erasure.listings import erase_in_clusters, erase_in_faces
+from dfr.erasure.listings import erase_in_faces, erase_in_table
 from dfr.erasure.look_alikes import LookAlike, find_look_alikes
 from dfr.erasure.outputs import Outputs, find_outputs, mentions_any, summary_of
 from dfr.erasure.request import Wanted, in_every_store, resolve
@@ -26,7 +26,7 @@ from dfr.evaluation import saved
 from dfr.locations import Location
 from dfr.status import Status
 from dfr.store import matches
-from dfr.store.derived import Output
+from dfr.store.derived import Output, TableKind
 from dfr.store.identity import telling_paths
 from dfr.store.lock import Lock, writer_lock
 from dfr.store.output import DamagedStoreError, runs_in
@@ -39,7 +39,7 @@ log = logging.getLogger("dfr")
 
 _OUT_OF_REACH = (
     "the photos themselves, and manifests that list them",
-    "exports of tables and mean faces, backups and other copies",
+    "exports that you have moved or copied, and backups",
     "other runs of these photos, and outputs that were moved (name them with --also)",
     "models fitted on these photos",
     "earlier versions of objects on S3, and snapshots of a disk",
@@ -246,8 +246,8 @@ def _erase(
                 erase_in_overlap(output.url, store, state_before)
             elif output.kind == "faces":
                 erase_in_faces(output.url, store, wanted.people)
-            elif output.kind == "clusters":
-                erase_in_clusters(output.url, store, wanted.people)
+            elif output.kind in get_args(TableKind):
+                erase_in_table(output.kind, output.url, store, wanted.people)
             elif output.kind in ("report", "comparison") and not locations.exists(summary_of(output)):
                 saved.remove_files(output.url, (summary_of(output).rpartition("/")[2],))
             elif output.kind == "comparison":

@@ -135,9 +135,10 @@ def test_all_that_was_made_of_a_store_is_found_wherever_it_lies(own_run, tmp_pat
     dfr.from_embeddings(np.eye(30), out=tmp_path / "far/imported.zarr", poses=store)
     dfr.evaluate([store, tmp_path / "far/imported.zarr"], out=tmp_path / "far/paper", by="subject")
     (table,) = dfr.export("table", store, tmp_path / "far/table.csv")
+    (nameless,) = dfr.export("scores", store, tmp_path / "far/scores.txt", format="bob")
 
-    assert table in dfr.forget(store, subject=NAME).out_of_reach
-    (tmp_path / "far/table.csv").unlink()
+    erasure = dfr.forget(store, subject=NAME)
+    assert table in erasure.outputs and nameless in erasure.out_of_reach
     assert not is_named_in(tmp_path)
     report = json.loads((tmp_path / "far/report/report.json").read_text())
     assert (report["images"], report["options"]["fmr"]) == (25, 0.1)

@@ -18,14 +18,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from dfr import locations
-    from dfr.evaluation.exports import check_table_output, register_export, write_table
+    from dfr.evaluation.exports import check_table_output, write_export
 
     out = locations.absolute(args.out)
     check_table_output(out, args.overwrite)
     names = ("top_k", "limit", "pipeline", "model", "workers", "scheduler")
     table = dfr.rescore(args.matches, **options.pick(args, *names))
-    write_table(table, out, overwrite=args.overwrite)
-    register_export(args.matches, out)
+    write_export(dfr.open_matches(args.matches).encoding["source"], table, out, overwrite=args.overwrite)
     print(f"{args.out} holds {len(table):,} candidates of {table.probe.nunique():,} probes.")
     if "dfr_selection" in table and len(table):
         print(table["dfr_selection"].iloc[0])

@@ -41,6 +41,7 @@ from dfr.words import count
 
 MANIFEST, RECORD = "manifest.csv", "export.json"
 FORMATS = ("folders", "webdataset", "recordio")
+MEANS = "means"  # the format in the record of mean faces
 LARGEST_SIZE = 1024
 _MOST_BYTES_PER_FACE = 5 * LARGEST_SIZE**2
 _LONGEST_FOLDER, _DEVICE = 60, re.compile(r"con|prn|aux|nul|(com|lpt)\d")
@@ -118,8 +119,7 @@ def write_faces(
         missing = faces.index[~is_done].to_numpy()
         check_room(store, missing, out, lambda sample: draw(loaded and Extractor(loaded), sample))
         if not is_begun:
-            claim_empty_folder(out)
-            locations.write_bytes(locations.join(out, RECORD), json.dumps(record).encode(), private=False)
+            begin_export(out, record)
         register(store, "faces", out)
         store.check_unchanged()
         failures: dict[int, str] = {}
@@ -164,6 +164,11 @@ def write_faces(
 
 def has_face(store: Store, rows: np.ndarray) -> np.ndarray:
     return ~np.isnan(store.read("face_size", rows))
+
+
+def begin_export(out: str, record: dict[str, Any]) -> None:
+    claim_empty_folder(out)
+    locations.write_bytes(locations.join(out, RECORD), json.dumps(record).encode(), private=False)
 
 
 def export_record(out: str) -> dict[str, Any] | None:

@@ -16,14 +16,24 @@ from dfr.execution.choice import Execution
 from dfr.execution.pool import task_size
 from dfr.geometry.filling import Fill, filled
 from dfr.geometry.rendering import normals
-from dfr.jobs.export.faces import MANIFEST, Kind, check_room, checked_size, export_faces, png
+from dfr.jobs.export.faces import (
+    MANIFEST,
+    MEANS,
+    Kind,
+    begin_export,
+    check_room,
+    checked_size,
+    export_faces,
+    png,
+)
 from dfr.jobs.store_pipeline import pipeline_of
 from dfr.jobs.stored_faces import StoredFace, report_unread, stored_faces
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.views import FaceView
 from dfr.progress import progress
 from dfr.status import ImageError
-from dfr.store.output import claim_empty_folder
+from dfr.store.derived import register
+from dfr.store.lock import writer_lock
 from dfr.store.reading import Store
 from dfr.store.selection import Selection
 from dfr.store.staging import Staged, Staging, staging_in
@@ -99,15 +109,19 @@ def export_mean_faces(
         return [[data] for data, used in means if used]
 
     check_room(opened, np.sort(subjects.drop_duplicates().index), out, draw_alone)
-    claim_empty_folder(out)
+    rows = {f"{own[0]:07}.png": own.tolist() for own in subjects.groupby(subjects).groups.values()}
+    begin_export(out, {"dfr_kind": "export", "store": opened.url, "format": MEANS, "rows": rows})
+    register(opened, "faces", out)
     faces = (face for (face,) in stored_faces(opened, subjects.index.to_numpy(), 1))
     people = (list(own) for _, own in groupby(faces, lambda face: subject_of[face.row]))
     needs, lines = [source["root"] for source in opened.attrs["sources"]], []
     with (
+        writer_lock(out),
         staging_in(out) as staging,
         Execution.of(workers, scheduler).pool(seconds=len(subjects) * _SECONDS_PER_FACE, needs=needs) as pool,
         progress(len(subjects), "averaging") as bar,
     ):
+        opened.check_unchanged()
         together = task_size(subjects.nunique(), pool, _TASK_FACES * subjects.nunique() // len(subjects))
         tasks = iter(lambda: list(islice(people, together)), [])
         for task, means in pool.map(
@@ -118,9 +132,9 @@ def export_mean_faces(
                     lines.append((subject_of[own[0].row], used, f"{own[0].row:07}.png"))
                     staging.commit(staged, locations.join(out, lines[-1][2]))
                 bar.update(len(own))
+        manifest = pd.DataFrame(sorted(lines), columns=["subject", "images", "mean_face"])
+        locations.write_bytes(locations.join(out, MANIFEST), csv_bytes(manifest), private=False)
     report_unread(len(subjects) - sum(used for _, used, _ in lines), len(subjects))
-    manifest = pd.DataFrame(sorted(lines), columns=["subject", "images", "mean_face"])
-    locations.write_bytes(locations.join(out, MANIFEST), csv_bytes(manifest), private=False)
     selection.write_note(out)
     return [locations.join(out, name) for name in (MANIFEST, *manifest.mean_face)]
 
