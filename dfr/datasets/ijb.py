@@ -1,6 +1,5 @@
 """IJB-B and IJB-C as InsightFace distributes them: photos in `loose_crop`, and their lists in `meta`."""
 
-import io
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow
-from pyarrow import csv
 
 from dfr import locations
+from dfr.datasets.plain_columns import read_columns
 from dfr.datasets.tables import read_table
 from dfr.errors import DfrError
 
@@ -66,23 +65,13 @@ def read_ijb(url: str) -> Ijb | None:
     return Ijb(root, table, {LAYOUT: _pairs(pairs, table.template.to_numpy())} if pairs else {})
 
 
-def _columns(location: str, **types: str) -> pyarrow.Table:
-    def read(data: bytes) -> pyarrow.Table:
-        return csv.read_csv(
-            io.BytesIO(data),
-            csv.ReadOptions(column_names=list(types)),
-            csv.ParseOptions(delimiter=" "),
-            csv.ConvertOptions(column_types=types, null_values=[]),
-        )
+def pair_columns(location: str, data: bytes, delimiter: str = " ") -> pyarrow.Table:
+    """Millions of lines of two templates' numbers and 1 or 0."""
+    return read_columns(location, data, delimiter, first="int32", second="int32", mated="bool")
 
-    data = locations.read_bytes(location)
-    try:
-        try:
-            return read(data)
-        except ValueError:  # evening out the spaces of millions of lines is slow, and seldom needed
-            return read(b"\n".join(b" ".join(line.split()) for line in data.splitlines()))
-    except ValueError as error:
-        raise DfrError(f"Each line of {location} should have {', '.join(types)} ({error}).") from None
+
+def _columns(location: str, **types: str) -> pyarrow.Table:
+    return read_columns(location, locations.read_bytes(location), " ", **types)
 
 
 def _points(location: str, images: pd.Series) -> dict[str, pd.Series]:
@@ -105,7 +94,7 @@ def _one_to_many(files: list[str], templates: pd.Series) -> dict[str, pd.Series]
             if found := _ONE_TO_MANY.search(file):
                 table = read_table(file, ["TEMPLATE_ID", "SUBJECT_ID"]).drop_duplicates("TEMPLATE_ID")
                 labels = {
-                    "subject": table.SUBJECT_ID,
+                    "subject": table.SUBJECT_ID.str.removesuffix(".0"),
                     "template_set": f"G{found[1]}" if found[1] else "probe",
                 }
                 yield pd.DataFrame(labels).set_axis(pd.to_numeric(table.TEMPLATE_ID, errors="coerce"))
@@ -119,7 +108,7 @@ def _one_to_many(files: list[str], templates: pd.Series) -> dict[str, pd.Series]
 
 
 def _pairs(location: str, templates: np.ndarray) -> pd.DataFrame:
-    table = _columns(location, first="int32", second="int32", mated="bool")
+    table = pair_columns(location, locations.read_bytes(location))
     numbers, first_rows = np.unique(templates, return_index=True)
     rows = {}
     for side, name in (("reference", "first"), ("probe", "second")):

@@ -43,19 +43,10 @@ def read_index(location: str) -> np.ndarray:
 @lru_cache(maxsize=1)
 def _parsed(index: str, version: str) -> np.ndarray:
     """A worker lists many parts of one file, and reads its index once for each `version` of it."""
-    from pyarrow import csv, int64
+    from dfr.datasets.plain_columns import read_columns
 
-    names = ["key", "offset"]
-    try:
-        table = csv.read_csv(
-            io.BytesIO(locations.read_bytes(index)),
-            csv.ReadOptions(column_names=names),
-            csv.ParseOptions(delimiter="\t"),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, int64()), null_values=[]),
-        )
-    except ValueError as error:
-        raise DfrError(f"{index} should have a key, a tab and an offset on each line ({error}).") from None
-    entries = np.column_stack([table[name].to_numpy() for name in names])
+    table = read_columns(index, locations.read_bytes(index), "\t", key="int64", offset="int64")
+    entries = np.column_stack([column.to_numpy() for column in table.columns])
     entries = entries[np.argsort(entries[:, 0], kind="stable")]
     if (entries < 0).any() or not np.diff(entries[:, 0]).all():
         raise DfrError(f"{index} repeats a key, or has a negative number.")

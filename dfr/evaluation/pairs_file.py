@@ -1,14 +1,13 @@
 """Users' own lists of pairs, joined to a store's rows."""
 
-import io
 import re
 from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
-import pyarrow.csv
 
 from dfr import locations
+from dfr.datasets.ijb import pair_columns
 from dfr.datasets.pair_lists import parse_published_pairs
 from dfr.datasets.tables import read_table
 from dfr.errors import DfrError
@@ -37,7 +36,9 @@ def read_pairs(url: str, store: Store, images: Images) -> PairList:
     """The pairs by row. An erased image is -1."""
     data, name = locations.read_bytes(url), PurePath(url).name
     if first_line := _IJB_LINE.match(data):
-        listed = _read_ijb(data, first_line[1].decode(), url)
+        listed = pair_columns(url, data, first_line[1].decode()).to_pandas(self_destruct=True)
+        listed.columns = ["reference", "probe", "mated"]
+        listed.index += 1
         sides = {side: _template_rows(listed[side], images, url) for side in ("reference", "probe")}
         return PairList(name, listed.assign(**sides), of_templates=True)
     listed, of_templates = _read(url, data.decode("utf-8-sig", "replace"))
@@ -86,22 +87,6 @@ def _template_rows(names: pd.Series, images: Images, url: str) -> np.ndarray:
             f"{url}, line {names.index[first]}: no image has the template {str(names.iloc[first])!r}."
         )
     return np.asarray(np.r_[known.index, -1].astype(np.int32)[places])
-
-
-def _read_ijb(data: bytes, delimiter: str, url: str) -> pd.DataFrame:
-    """Millions of lines of two templates' numbers and 1 or 0."""
-    types = {"f0": pyarrow.int32(), "f1": pyarrow.int32(), "f2": pyarrow.bool_()}
-    try:
-        table = pyarrow.csv.read_csv(
-            io.BytesIO(data),
-            pyarrow.csv.ReadOptions(autogenerate_column_names=True),
-            pyarrow.csv.ParseOptions(delimiter=delimiter),
-            pyarrow.csv.ConvertOptions(column_types=types, include_columns=list(types), null_values=[]),
-        )
-    except pyarrow.ArrowException as error:
-        raise DfrError(f"{url}: each line should be two templates' numbers, then 1 or 0 ({error}).") from None
-    listed = table.rename_columns(["reference", "probe", "mated"]).to_pandas(self_destruct=True)
-    return listed.set_axis(listed.index + 1)
 
 
 def _read(url: str, text: str) -> tuple[pd.DataFrame, bool]:

@@ -66,8 +66,8 @@ class FaceFinder:
 
     def finding(self, photo: Photo, hints: Hints) -> Steps[Found]:
         """`subject`, in steps."""
-        if hints.aligned or (hints.landmarks is not None and len(hints.landmarks) == 5):
-            return self._refined((yield from self._in_crop(GivenCrop(photo, hints.landmarks))))
+        if given := GivenCrop.of(photo, hints):
+            return self._refined((yield from self._in_crop(given)))
         if hints.landmarks is not None:
             return self._from_landmarks(photo, np.asarray(hints.landmarks, float))
         if hints.box is not None:

@@ -127,6 +127,7 @@ def test_recordio_is_listed_in_parts_and_survives_a_cut(tmp_path, monkeypatch):
     monkeypatch.setattr(recordio, "KEYS_PER_PART", 4)
     file = write_recordio(tmp_path / "train.rec", [SECOND] * 10, range(10), "plain")
     file.write_bytes(file.read_bytes()[:-100])
+    (index := tmp_path / "train.idx").write_text(index.read_text().replace("\n", "\t\r\n \n"))
     parts = {part: members(file, part) for part in parts_of(str(tmp_path), file.name)}
     assert [list(map(part_of, own)) for own in parts.values()] == [[0] * 4, [1] * 4, [2] * 2]
     assert [bool(sample.error) for _, sample in parts[2].values()] == [False, True]

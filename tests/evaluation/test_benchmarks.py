@@ -120,6 +120,13 @@ def test_templates_are_pooled_by_media_and_weight_with_their_norms(ijb, tmp_path
         dfr.evaluate(store, tmp_path / "bad.txt")
 
 
+@pytest.mark.parametrize("line", ["{} {} {}\n", "{}\t{}\t{}\r\n", "{},{},{} \n \n"])
+def test_a_file_of_template_pairs_may_be_untidy(line, ijb, tmp_path):
+    store, _, first, second, same = ijb
+    (tmp_path / "pairs.txt").write_text("".join(map(line.format, first + 7, second + 7, same * 1)))
+    assert dfr.evaluate(store, tmp_path / "pairs.txt").curve.auc == dfr.evaluate(store).curve.auc
+
+
 def test_a_long_list_keeps_its_rates_when_thinned_and_is_exported_whole(ijb, tmp_path, monkeypatch):
     store, cosines, first, second, same = ijb
     monkeypatch.setattr(verification, "_KEPT_STRANGERS", 200)
