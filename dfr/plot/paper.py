@@ -3,6 +3,8 @@
 import io
 from typing import Any
 
+import plotly.graph_objects as go
+
 from dfr import plot
 from dfr.datasets.spreadsheets import csv_bytes
 from dfr.evaluation import saved
@@ -38,10 +40,17 @@ def comparison_files(comparison: Comparison) -> dict[str, bytes]:
         figures["discard"] = plot.discard(comparison)
     for name, figure in figures.items():
         files |= {f"comparison-{name}.{suffix}": _drawn(figure, suffix) for suffix in ("pdf", "svg")}
-    maps = [plot.heatmap(result, first.leading_metrics[0]) for result in comparison.values()]
+    return files | {"comparison-heatmaps.pdf": _drawn(heatmaps(comparison), "pdf")}
+
+
+def heatmaps(comparison: Comparison) -> list[go.Figure]:
+    """Yaw by pitch for each run. A colour means the same rate in all of them."""
+    maps = [plot.heatmap(result, comparison.first.leading_metrics[0]) for result in comparison.values()]
+    highest = max(figure.data[0].zmax for figure in maps)
     for name, figure in zip(comparison, maps, strict=True):
         figure.layout.title.text = f"{text(name)}<br>{figure.layout.title.text}"
-    return files | {"comparison-heatmaps.pdf": _drawn(maps, "pdf")}
+        figure.data[0].zmax = highest
+    return maps
 
 
 def _drawn(figure: Any, suffix: str) -> bytes:

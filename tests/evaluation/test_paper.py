@@ -12,6 +12,7 @@ from scipy.stats import ttest_rel
 
 import dfr
 from dfr.errors import UsageError
+from dfr.plot.paper import heatmaps
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +86,12 @@ def test_only_angles_lie_on_the_axis_and_empty_bins_keep_their_place(compared):
     for drawn in (dfr.plot.heatmap(result), dfr.plot.by_pose(result), dfr.plot.scores(result)):
         dfr.plot.save(drawn, file := io.BytesIO(), format="svg")
         assert b"<image" not in file.getvalue() and b"<path" in file.getvalue()
+
+
+def test_the_runs_heatmaps_share_their_colours(stores):
+    maps = [figure.data[0] for figure in heatmaps(dfr.evaluate(stores, where="status == ok"))]
+    worst = [np.nanmax(np.array(cells.z, float)) for cells in maps]
+    assert min(worst) < max(worst) and {cells.zmax for cells in maps} == {max(worst)}
 
 
 def test_ties_are_not_bold_and_no_star_marks_few_counts(compared, stores):
