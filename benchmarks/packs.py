@@ -1,6 +1,6 @@
 """dfr against InsightFace's rule on ONNX Runtime, on packs built from LFW and CFP.
 
-    python benchmarks/packs.py DATA MODELS WORK [--pairs N] [--cores 2] [--variants]
+    python benchmarks/packs.py DATA MODELS WORK [--lfw-pairs N] [--cores 2] [--variants]
 
 MODELS holds YuNet, which aligns the packs' crops, and SFace. The peer shares no code with dfr.
 """
@@ -9,17 +9,19 @@ import argparse
 import json
 import os
 import pickle
-import resource
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 import onnx
+import psutil
 from onnx import helper, numpy_helper
 from sklearn.model_selection import KFold
 
@@ -34,16 +36,13 @@ import onnxruntime
 onnxruntime.set_default_logger_severity(3)
 
 
-def build_pack(folder: Path, protocol: str, most: int | None, models: Path, out: Path) -> None:
-    """Where YuNet finds no face, the crop is the photo's middle."""
-    source = read_source(folder)
-    pairs = source.pairs[protocol].query("reference != '' and probe != ''")
-    pairs = pairs if most is None else pairs[:most].sample(frac=1, random_state=0)
+def cropper(models: Path) -> Callable[[str], bytes]:
+    """From a photo's path to its five-point crop as a JPEG. Where YuNet finds no face, that is its middle."""
     detector = cv2.FaceDetectorYN.create(str(next(models.glob("*yunet*.onnx"))), "", (224, 224), 0.4)
 
     @cache
     def crop(path: str) -> bytes:
-        photo = cv2.imread(f"{source.root}/{path}")
+        photo = cv2.imread(path)
         middle, scale = np.array(photo.shape[1::-1]) / 2, 160 / max(photo.shape)
         shrunk = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         shift = 112 - scale * middle
@@ -56,7 +55,14 @@ def build_pack(folder: Path, protocol: str, most: int | None, models: Path, out:
         pixels = cv2.warpAffine(photo, to_photo, (112, 112), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
         return cv2.imencode(".jpg", pixels)[1].tobytes()
 
-    images = [crop(path) for path in pairs[["reference", "probe"]].to_numpy().ravel()]
+    return crop
+
+
+def build_pack(folder: Path, protocol: str, most: int | None, models: Path, out: Path) -> None:
+    source, crop = read_source(folder), cropper(models)
+    pairs = source.pairs[protocol].query("reference != '' and probe != ''")
+    pairs = pairs if most is None else pairs[:most].sample(frac=1, random_state=0)
+    images = [crop(f"{source.root}/{path}") for path in pairs[["reference", "probe"]].to_numpy().ravel()]
     out.write_bytes(pickle.dumps((images, pairs.mated.tolist())))
 
 
@@ -104,10 +110,23 @@ def peer_accuracy(pack: Path, model: Path, threads: int) -> tuple[float, float]:
     return np.mean(folds), np.std(folds)
 
 
-def timed(work, who: int):
+def timed(work):
     """Its result, and its seconds of wall clock and of processor."""
-    started, before = time.perf_counter(), sum(resource.getrusage(who)[:2])
-    return work(), time.perf_counter() - started, sum(resource.getrusage(who)[:2]) - before
+    started, before = time.perf_counter(), time.process_time()
+    return work(), time.perf_counter() - started, time.process_time() - before
+
+
+def timed_command(command: list) -> tuple[float, float]:
+    """The same two, with its workers, whose time no parent collects."""
+    started, seconds = time.perf_counter(), {}
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            for each in (process, *process.children(recursive=True)):
+                seconds[each.pid] = sum(each.cpu_times()[:2])
+        time.sleep(0.2)
+    assert not process.returncode, command
+    return time.perf_counter() - started, sum(seconds.values())
 
 
 def compare_on(pack: Path, model: Path, cores: int) -> None:
@@ -115,11 +134,9 @@ def compare_on(pack: Path, model: Path, cores: int) -> None:
     shutil.rmtree(run, ignore_errors=True)
     command = [sys.executable, "-m", "dfr", "run", pack, "--model", model, "--flip", "--out", run]
     command += ["--workers", str(cores)]
-    _, *ours = timed(
-        lambda: subprocess.run(command, check=True, capture_output=True), resource.RUSAGE_CHILDREN
-    )
+    ours = timed_command(command)
     metrics = json.loads((run / "report.json").read_text())["metrics"]
-    (accuracy, spread), *theirs = timed(lambda: peer_accuracy(pack, model, cores), resource.RUSAGE_SELF)
+    (accuracy, spread), *theirs = timed(lambda: peer_accuracy(pack, model, cores))
     images = pickle.loads(pack.read_bytes())[0]
     print(
         f"| {pack.name} | {len(images):,} ({len(set(images)):,}) "
@@ -206,20 +223,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("data", "models", "work"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--pairs", type=int, help="only the first of each list, shuffled")
+    parser.add_argument("--lfw-pairs", type=int, help="only the first so many, shuffled")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--variants", action="store_true", help="compare SFace's other forms instead")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     sface = plain_export(next(args.models.glob("*sface*.onnx")), args.work / "sface.onnx")
-    packs = {args.work / "lfw.bin": ("lfw", "lfw"), args.work / "cfp_fp.bin": ("cfp", "cfp-fp")}
-    for pack, (folder, protocol) in packs.items():
+    packs = {
+        args.work / "lfw.bin": (args.data / "lfw", "lfw", args.lfw_pairs),
+        args.work / "cfp_fp.bin": (args.data / "cfp", "cfp-fp", None),
+    }
+    for pack, pairs in packs.items():
         if not pack.exists():
-            build_pack(args.data / folder, protocol, args.pairs, args.models, pack)
+            build_pack(*pairs, args.models, pack)
     if args.variants:
         print("| Model | Largest difference |\n|---|---|")
         compare_variants(args.work / "lfw.bin", sface, args.work)
         return
+    first_load = timed(lambda: load_pipeline(model=sface, flip=True))[2]
+    print(f"Loading the network took {first_load:.0f} s of processor. dfr keeps what a first load measures.")
     print("| Pack | Images (distinct) | dfr | Peer | dfr, s (of processor) | Peer, s |\n" + "|---" * 6 + "|")
     for pack in packs:
         compare_on(pack, sface, args.cores)
