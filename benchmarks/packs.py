@@ -1,6 +1,6 @@
 """dfr against InsightFace's rule on ONNX Runtime, on packs built from LFW and CFP.
 
-    python benchmarks/packs.py DATA MODELS WORK [--lfw-pairs N] [--cores 2] [--variants]
+    python benchmarks/packs.py DATA MODELS WORK [--folds N] [--cores 2] [--variants]
 
 MODELS holds YuNet, which aligns the packs' crops, and SFace. The peer shares no code with dfr.
 """
@@ -58,10 +58,10 @@ def cropper(models: Path) -> Callable[[str], bytes]:
     return crop
 
 
-def build_pack(folder: Path, protocol: str, most: int | None, models: Path, out: Path) -> None:
+def build_pack(folder: Path, protocol: str, folds: int | None, models: Path, out: Path) -> None:
     source, crop = read_source(folder), cropper(models)
     pairs = source.pairs[protocol].query("reference != '' and probe != ''")
-    pairs = pairs if most is None else pairs[:most].sample(frac=1, random_state=0)
+    pairs = pairs if folds is None else pairs[pairs.fold <= folds].sample(frac=1, random_state=0)
     images = [crop(f"{source.root}/{path}") for path in pairs[["reference", "probe"]].to_numpy().ravel()]
     out.write_bytes(pickle.dumps((images, pairs.mated.tolist())))
 
@@ -223,19 +223,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("data", "models", "work"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--lfw-pairs", type=int, help="only the first so many, shuffled")
+    parser.add_argument("--folds", type=int, help="only the first so many of each list, shuffled")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--variants", action="store_true", help="compare SFace's other forms instead")
     args = parser.parse_args()
     args.work.mkdir(parents=True, exist_ok=True)
     sface = plain_export(next(args.models.glob("*sface*.onnx")), args.work / "sface.onnx")
-    packs = {
-        args.work / "lfw.bin": (args.data / "lfw", "lfw", args.lfw_pairs),
-        args.work / "cfp_fp.bin": (args.data / "cfp", "cfp-fp", None),
-    }
-    for pack, pairs in packs.items():
+    packs = {args.work / "lfw.bin": ("lfw", "lfw"), args.work / "cfp_fp.bin": ("cfp", "cfp-fp")}
+    for pack, (folder, protocol) in packs.items():
         if not pack.exists():
-            build_pack(*pairs, args.models, pack)
+            build_pack(args.data / folder, protocol, args.folds, args.models, pack)
     if args.variants:
         print("| Model | Largest difference |\n|---|---|")
         compare_variants(args.work / "lfw.bin", sface, args.work)
