@@ -3,7 +3,9 @@
     python benchmarks/video.py DATA WORK [--model FILE] [--ffmpeg PROGRAM] [--crossing]
 
 Each person's second series becomes one clip, in which the head sweeps to and fro, and their frontal photo of
-the first series is enrolled. With --crossing, another person's head passes in front three times.
+the first series is enrolled. Rates are given under Pointing'04's protocol, by the labels of the photo that
+each frame shows, and then for all probes by estimated pose. With --crossing, another person's head passes in
+front three times.
 """
 
 import argparse
@@ -19,7 +21,7 @@ import pandas as pd
 
 import dfr
 
-RATE, FRAMES_PER_PHOTO = 15, 3
+RATE, FRAMES_PER_PHOTO, MARGIN = 10, 2, 128
 
 
 def photos_of(folder: Path, series: int) -> dict[tuple[int, int], Path]:
@@ -36,11 +38,11 @@ def photos_of(folder: Path, series: int) -> dict[tuple[int, int], Path]:
 
 
 def with_passer_by(frame: np.ndarray, other: np.ndarray, number: int) -> np.ndarray:
-    """A wider picture, which the other's head and neck cross in 40 frames out of every 93."""
-    wide = cv2.copyMakeBorder(frame, 0, 0, 128, 128, cv2.BORDER_REPLICATE)
-    if (step := number % 93 - 25) in range(40):
+    """A wider picture, which the other's head and neck cross in 20 frames out of every 62."""
+    wide = cv2.copyMakeBorder(frame, 0, 0, MARGIN, MARGIN, cv2.BORDER_REPLICATE)
+    if (step := number % 62 - 20) in range(20):
         mask = cv2.ellipse(np.zeros(other.shape[:2], np.uint8), (192, 160), (85, 140), 0, 0, 360, 255, -1)
-        shift = np.float32([[1, 0, -280 + 20 * step], [0, 1, 0]])
+        shift = np.float32([[1, 0, -260 + 40 * step], [0, 1, 0]])
         head, mask = (cv2.warpAffine(each, shift, wide.shape[1::-1]) for each in (other, mask))
         wide[mask > 0] = head[mask > 0]
     return wide
@@ -76,6 +78,31 @@ def build(data: Path, work: Path, ffmpeg: str | None, crossing: bool) -> None:
         write_clip(frames, work / "clips" / person.name / "turn.mp4", ffmpeg)
 
 
+def count_strays(work: Path, name: str, crossing: bool) -> str:
+    """A frame's face should be where it is in the photo that the frame was made from."""
+    photos, clips = (dfr.open(work / f"{kind}-{name}.zarr") for kind in ("photos", "clips"))
+    places = dict(zip(photos.path.values, photos.landmarks.values.mean(axis=1), strict=True))
+    frames = clips.isel(image=(clips.frame_time >= 0).values)
+    numbers = np.rint(frames.frame_time.values * RATE).astype(int) // FRAMES_PER_PHOTO
+    expected = [
+        places[f"photos/{who}/{n:02}.jpg"] for who, n in zip(frames.subject.values, numbers, strict=True)
+    ]
+    shifts = np.linalg.norm(frames.landmarks.values.mean(axis=1) - (MARGIN * crossing, 0) - expected, axis=1)
+    return f"{(shifts > frames.face_size.values / 3).sum()} of {len(shifts)}"
+
+
+def with_labels(store: Path, poses: list[tuple[int, int]]) -> Path:
+    """A copy of the store in which each probe has the pan and tilt of its photo."""
+    table = dfr.open(store)[["path", "subject", "enrolled"]].to_dataframe()
+    times = table["path"].str.extract(r"#t=(.*)")[0].astype(float)
+    numbers = table["path"].str.extract(r"/(\d+)\.jpg")[0].astype(float)
+    numbers = numbers.fillna((times * RATE).round() // FRAMES_PER_PHOTO)
+    table[["pitch", "yaw"]] = pd.DataFrame(poses).reindex(numbers).fillna(0).to_numpy()
+    shutil.rmtree(out := store.with_suffix(".labelled.zarr"), ignore_errors=True)
+    dfr.from_embeddings(store, table.assign(path=f"{store.parent.resolve()}/" + table["path"]), out=out)
+    return out
+
+
 def side_by_side(results: dict, by: str, metric: str) -> pd.DataFrame:
     """In per cent, for the bins in which the photos give enough trials."""
     photos, clips = (results[kind].rates(by, metrics=metric).set_index(by) for kind in ("photos", "clips"))
@@ -99,7 +126,11 @@ def main() -> None:
     if not (given.work / "clips").exists():
         build(given.data, given.work, given.ffmpeg, given.crossing)
     (protocol := given.work / "id.toml").write_text('gallery = "enrolled == 1"')
-    results = {}
+    (published := given.work / "published.toml").write_text(
+        'gallery = "enrolled == 1"\nprobes = "abs(label_pitch) <= 30"'
+    )
+    poses = list(photos_of(min((given.data / "pointing04").glob("Person*")), 2))
+    labelled, estimated, name = {}, {}, Path(given.model or "default").stem
     for kind in ("photos", "clips"):
         files = sorted((given.work / kind).glob("*/*"))
         table = {
@@ -108,16 +139,18 @@ def main() -> None:
             "enrolled": [int(f.stem == "id") for f in files],
         }
         pd.DataFrame(table).to_csv(manifest := given.work / f"{kind}.csv", index=False)
-        started, store = (
-            time.process_time(),
-            given.work / f"{kind}-{Path(given.model or 'default').stem}.zarr",
-        )
+        started, store = time.process_time(), given.work / f"{kind}-{name}.zarr"
         faces = dfr.extract(manifest, store, model=given.model, workers=1)
         print(f"{kind}: {faces.sizes['image']} rows in {time.process_time() - started:.1f} s of CPU")
-        results[kind] = dfr.evaluate(store, protocol)
-    for by in ("yaw", "pitch"):
+        labelled[kind] = dfr.evaluate(with_labels(store, poses), published)
+        estimated[kind] = dfr.evaluate(store, protocol)
+    print(f"Frames that show someone else: {count_strays(given.work, name, given.crossing)}")
+    for title, results in (("Pointing'04's protocol", labelled), ("All probes, estimated pose", estimated)):
         for metric in ("rank1", "frr"):
-            print(f"\n{metric} by {by}\n{side_by_side(results, by, metric).to_string()}")
+            overall = ", ".join(f"{kind} {result.metrics[metric]:.1%}" for kind, result in results.items())
+            print(f"\n{title}, {metric}: {overall}")
+            for by in ("yaw", "pitch"):
+                print(side_by_side(results, by, metric).to_string())
 
 
 if __name__ == "__main__":

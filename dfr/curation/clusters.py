@@ -75,7 +75,8 @@ def cluster_store(store: Store, matches: Result, threads: int | None = None) -> 
         return weighed(np.concatenate(scores), first, second)
 
     listed = weighed(score, np.arange(len(rows))[:, None], neighbour)
-    return pd.Series(_names(group_faces(neighbour, listed, faces.yaw, evidence), store), rows)
+    groups = group_faces(neighbour, listed, faces.yaw, evidence, _followed(store, rows))
+    return pd.Series(_names(groups, store), rows)
 
 
 def cluster_manifest(store: Store, names: pd.Series, rows: np.ndarray, folder: str) -> pd.DataFrame:
@@ -113,6 +114,15 @@ def _held(store: Store, rows: np.ndarray) -> Signatures:
             f"{size_text(memory)}. Select fewer with --where, or use a pipeline with shorter signatures."
         )
     return read_signatures(store, rows)
+
+
+def _followed(store: Store, rows: np.ndarray) -> np.ndarray:
+    """The frames that follow one person through a clip start as a group, since they are never neighbours."""
+    places = np.arange(len(rows))
+    if "clip_stamp" not in store.documents:
+        return places
+    stamps = store.read("clip_stamp", rows)
+    return np.where(stamps != 0, pd.Series(places).groupby(stamps).transform("min"), places)
 
 
 def _is_poor(store: Store, rows: np.ndarray) -> np.ndarray:

@@ -28,12 +28,20 @@ _CANDIDATES, _MOST_PAIRS = 2, 24  # groups that each is compared with at a time,
 _LINKS_AT_ONCE = 1 << 16
 
 
-def group_faces(neighbour: np.ndarray, listed: np.ndarray, yaw: np.ndarray, evidence: Evidence) -> np.ndarray:
+def group_faces(
+    neighbour: np.ndarray,
+    listed: np.ndarray,
+    yaw: np.ndarray,
+    evidence: Evidence,
+    start: np.ndarray | None = None,
+) -> np.ndarray:
     """For each face, the number of a face that stands for its group; its own number if it stays alone.
 
-    `neighbour` is (faces, k) with -1 for none, and `listed` is the evidence of those pairs.
+    `neighbour` is (faces, k) with -1 for none, and `listed` is the evidence of those pairs. `start` holds
+    groups that are known beforehand, in the form of the result.
     """
-    groups = _Groups(neighbour, listed, yaw, evidence)
+    start = np.arange(len(neighbour)) if start is None else start
+    groups = _Groups(neighbour, listed, yaw, evidence, start)
     for level in _LEVELS:
         while groups.merge(level) > _SETTLED * groups.count * (level > 1):
             pass
@@ -77,15 +85,21 @@ class _Groups:
     """Each group knows its few best candidates among the larger groups, and its mean evidence with them."""
 
     def __init__(
-        self, neighbour: np.ndarray, listed: np.ndarray, yaw: np.ndarray, evidence: Evidence
+        self,
+        neighbour: np.ndarray,
+        listed: np.ndarray,
+        yaw: np.ndarray,
+        evidence: Evidence,
+        start: np.ndarray,
     ) -> None:
-        self.count = faces = len(neighbour)
-        self.of_face, self._size = np.arange(faces, dtype=np.int32), np.ones(faces, np.int64)
+        faces = len(neighbour)
+        self.of_face, self._size = start.astype(np.int32), np.bincount(start, minlength=faces)
+        self.count = int(np.count_nonzero(self._size))
         self._yaw, self._evidence = yaw, evidence
         # Ties in size are broken at random. By row, a video's frames would wait for each other in one chain.
         self._rank = np.random.default_rng(0).permutation(faces)
         is_edge = (neighbour >= 0) & (listed > 0)
-        self._ends = np.array([np.nonzero(is_edge)[0], neighbour[is_edge]], np.int32)
+        self._ends = self.of_face[np.array([np.nonzero(is_edge)[0], neighbour[is_edge]])]
         self._weight = listed[is_edge].astype(np.float32) ** 2
         self._candidate = np.full((faces, _CANDIDATES), -1, np.int32)
         self._link = np.zeros((faces, _CANDIDATES), np.float32)

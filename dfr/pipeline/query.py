@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from dfr import locations
+from dfr.datasets import photos
 from dfr.errors import DfrError, UsageError
 from dfr.faces.decode import Photo
 from dfr.faces.in_memory import as_file
@@ -49,7 +50,7 @@ def find_faces(
         raise UsageError("An aligned crop shows one face. Leave out --every-face or --aligned.")
     name = os.fspath(photo) if isinstance(photo, str | os.PathLike) else "photo"
     try:
-        decoded = Photo(_file_of(photo))
+        decoded = _decoded(photo)
         faces = (
             extractor.extract_all(decoded)
             if every_face
@@ -65,10 +66,15 @@ def find_faces(
     return [(face, _used(name, face)) for face in faces]
 
 
-def _file_of(photo: PhotoInput) -> bytes:
-    if isinstance(photo, str | os.PathLike):
-        return locations.read_bytes(locations.absolute(photo))
-    return photo if isinstance(photo, bytes) else as_file(photo)
+def _decoded(photo: PhotoInput) -> Photo:
+    if not isinstance(photo, str | os.PathLike):
+        return Photo(photo if isinstance(photo, bytes) else as_file(photo))
+    url = locations.absolute(photo)
+    if photos.is_clip(url):
+        raise DfrError(f"{os.fspath(photo)} is a video. Name a frame by its time: {os.fspath(photo)}#t=0.000")
+    if photos.is_clip(photos.file_of(url)):
+        return photos.Origin("", photos.escape(url)).picture()
+    return Photo(locations.read_bytes(url))
 
 
 def _used(photo: str, face: Face) -> FaceUsed:

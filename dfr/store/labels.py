@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dfr.datasets.photos import fragment_of
 from dfr.status import Status
 from dfr.store import schema
 from dfr.store.schema import Role
@@ -22,6 +23,16 @@ def stacked(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
         dtype = _common_type(pieces)
         columns[name] = np.concatenate([_as_type(piece, dtype) for piece in pieces])
     return pd.DataFrame(columns)
+
+
+def with_frame_times(table: pd.DataFrame) -> pd.DataFrame:
+    """A table that names frames of clips gains their times as a column."""
+    is_frame = table.path.str.contains("#t=", regex=False).to_numpy(bool)
+    if not is_frame.any():
+        return table
+    times = np.full(len(table), np.nan)
+    times[is_frame] = [fragment_of(path).get("t", np.nan) for path in table.path[is_frame]]
+    return table.assign(**{schema.FRAME_TIME: times})
 
 
 def write_labels(writer: Writer, rows: np.ndarray, table: pd.DataFrame, **own: np.ndarray) -> np.ndarray:

@@ -242,9 +242,13 @@ class Store:
         clips = np.zeros(len(numbers), np.int64)
         if self.documents.get(schema.FRAME_TIME, {}).get("data_type") != "float64":
             return clips
-        # Photos whose manifest has a column of this name have no fragment, which the stamp would hold.
-        frames = np.isfinite(self.read(schema.FRAME_TIME, numbers)) & (self.read("hint_stamp", numbers) != 0)
-        clips[frames] = [int(digest[:15] or "0", 16) for digest in self.read("content_hash", numbers[frames])]
+        frames = np.flatnonzero(np.isfinite(self.read(schema.FRAME_TIME, numbers)))
+        digests = self.read("content_hash", numbers[frames])
+        clips[frames] = [int(digest[:15] or "0", 16) for digest in digests]
+        # A row without a stamp is an imported vector, or a photo whose manifest has a column of this name.
+        unread = frames[self.read("hint_stamp", numbers[frames]) == 0]
+        paths = self.read("path", numbers[unread])
+        clips[unread] = [photos.stamp(photos.file_of(path)) if "#t=" in path else 0 for path in paths]
         return clips
 
     @contextmanager

@@ -24,6 +24,7 @@ from dfr.store import schema
 from dfr.store.arrays import write_store
 from dfr.store.derived import register
 from dfr.store.forgotten import Forgotten
+from dfr.store.labels import with_frame_times
 from dfr.store.output import kind_of
 from dfr.store.reading import Store, StoreLike, find_store
 
@@ -100,7 +101,7 @@ def from_embeddings(
         method = _method_of(known, vectors, rows)
     else:
         method = _new_method(np.asarray(vectors), name or Path(file or out).stem)
-    copied = _copied_from(known, table, rows) if known else {"table": table}
+    copied = _copied_from(known, table, rows) if known else {"table": with_frame_times(table)}
     if known:
         register(known, "store", locations.absolute(out))
         known.check_unchanged()

@@ -83,6 +83,26 @@ def test_frames_of_one_clip_never_meet(filmed, monkeypatch, tmp_path):
     assert audit.duplicates.empty and audit.label_errors.empty
 
 
+def test_imported_vectors_of_frames_never_meet(tmp_path):
+    paths = [f"{name}/{file}" for name in PEOPLE for file in ("a.mp4#t=0.000", "a.mp4#t=1.000", "id.jpg")]
+    table = pd.DataFrame({"path": paths, "subject": [path[:3] for path in paths]})
+    dfr.from_embeddings(np.random.default_rng(0).normal(size=(9, 8)), table, out=tmp_path / "s.zarr")
+    assert dfr.evaluate(tmp_path / "s.zarr", "all-pairs").trials.comparisons.mated.sum() == 2 * len(PEOPLE)
+
+
+def test_a_clips_frames_stay_together_in_clusters(filmed, tmp_path):
+    dfr.cluster(filmed / "run", out=tmp_path / "people.csv", where="frame_time >= 0")
+    found = pd.read_csv(tmp_path / "people.csv")
+    assert found.groupby("subject").subject_before.agg(tuple).tolist() == [(name,) * 3 for name in PEOPLE]
+
+
+def test_a_frame_is_compared_like_a_photo(filmed):
+    folder = filmed / "photos/ann"
+    assert dfr.compare(folder / "turn.mp4#t=0.1", folder / "id.jpg").match
+    with pytest.raises(DfrError, match="Name a frame by its time"):
+        dfr.compare(folder / "turn.mp4", folder / "id.jpg")
+
+
 def test_one_clip_of_each_person_is_no_test(filmed):
     with pytest.raises(DfrError, match="Frames of one clip are never compared"):
         dfr.evaluate(filmed / "run", "frontal-gallery", where="frame_time >= 0")
@@ -191,3 +211,11 @@ def test_the_subject_is_followed_while_a_larger_face_passes_in_front(rendered, t
     assert found.box.values[:, ::2].mean(axis=1) == pytest.approx(1.5 * width, abs=width / 6)
     assert found.frame_time.min() < 0.3 and found.frame_time.max() > 1.1
     assert not ((found.frame_time > 0.55) & (found.frame_time < 0.85)).any()
+
+
+def test_after_a_cut_the_subject_is_found_again_and_a_stranger_is_not_taken_for_them(rendered, tmp_path):
+    subject, stranger = frames_of(rendered.parent, 1), frames_of(rendered.parent, 4)
+    frames = [*subject[:3], subject[2], stranger[3], stranger[3], *subject[2:]]
+    found = dfr.extract(write_clip(tmp_path / "cuts.mp4", frames), tmp_path / "s.zarr")
+    assert not {0.4, 0.5} & set(found.frame_time.values)
+    assert found.yaw.values == pytest.approx([-30, -15, 0, 15, 30], abs=8)

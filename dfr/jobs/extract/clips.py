@@ -24,9 +24,9 @@ from dfr.pipeline.loading import Pipeline, load_pipeline
 from dfr.progress import progress
 from dfr.status import ImageError, Status
 from dfr.store.forgotten import Forgotten, path_keys
+from dfr.store.labels import with_frame_times
 from dfr.store.output import fellow_stores
 from dfr.store.reading import Store
-from dfr.store.schema import FRAME_TIME
 from dfr.store.writing import Writer
 
 CHECKPOINT_SECONDS = 5.0
@@ -54,7 +54,8 @@ _UNWATCHED = _Frames(0, [("", "")])
 
 def list_frames(writer: Writer, listed: Listed, choices: Choices, execution: Execution) -> Listed:
     """The same sources, with rows for frames in place of those for clips."""
-    sources = {index: _with_frame_times(source) for index, source in listed.sources.items()}
+    # A manifest may name single frames, as those that dfr writes do.
+    sources = {at: replace(each, table=with_frame_times(each.table)) for at, each in listed.sources.items()}
     starts = dict(zip(sources, np.cumsum([0, *(len(each.table) for each in sources.values())]), strict=False))
     clips = [clip for index, source in sources.items() for clip in _clips_in(index, source)]
     if not clips:
@@ -91,20 +92,6 @@ def _clips_in(index: int, source: Source) -> Iterator[_Clip]:
         yield _Clip(index, place, source.root, table.path.iloc[place], box)
 
 
-def _with_frame_times(source: Source) -> Source:
-    """A manifest may name single frames, as those that dfr writes do."""
-    return replace(source, table=_timed(source.table))
-
-
-def _timed(table: pd.DataFrame) -> pd.DataFrame:
-    paths = table.path[table.path.str.contains("#t=", regex=False)]
-    if not len(paths):
-        return table
-    times = np.full(len(table), np.nan)
-    times[table.path.isin(paths)] = [photos.fragment_of(path).get("t", np.nan) for path in paths]
-    return table.assign(**{FRAME_TIME: times})
-
-
 def _expanded(table: pd.DataFrame, found: dict[_Clip, _Frames]) -> pd.DataFrame:
     """A table with each clip's line repeated for its rows, under the same index."""
     if not found:
@@ -122,7 +109,7 @@ def _expanded(table: pd.DataFrame, found: dict[_Clip, _Frames]) -> pd.DataFrame:
         for at, (fragment, box) in enumerate(frames.rows, starts[clip.place]):
             paths[at], boxes[at] = clip.path + fragment, box or clip.box
     columns = {"path": paths, hints.BOX: boxes}
-    return _timed(table.assign(**{name: pd.array(cells, str) for name, cells in columns.items()}))
+    return with_frame_times(table.assign(**{name: pd.array(cells, str) for name, cells in columns.items()}))
 
 
 def _stamps(expanded: pd.DataFrame, found: dict[_Clip, _Frames]) -> np.ndarray:
@@ -282,7 +269,7 @@ class _Watcher:
         from dfr.faces.video import Video
         from dfr.pipeline.tracking import Tracker
 
-        tracker, is_whole = Tracker(self._extractor.finder), False
+        tracker, is_whole = Tracker(self._extractor), False
         with suppress(ImageError), photos.open_file(location) as file:
             tracker.watch(Video(file), hints.parse_hints(box, "").box)
             is_whole = True
