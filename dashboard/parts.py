@@ -177,7 +177,7 @@ def gallery(
             if place % columns == 0:
                 cells = st.columns(columns, gap="xsmall")
             with cells[place % columns], st.container(border=True, height="stretch", gap="xsmall"):
-                st.html(card)
+                st.html((plot.cards.paragraph(line["heading"]) if "heading" in line else "") + card)
                 with st.container(horizontal=True, gap="xsmall"):
                     for label, target, parameters in links(line):
                         link(label, target, **parameters)
