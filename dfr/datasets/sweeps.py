@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 ENROLLED, TURNED, TURNED_FROM, FACE_SIZE = "enrolled", "turned", "turned_from", "label_face_size"
 MARKS = (ENROLLED, TURNED, TURNED_FROM)
 
-FORECAST = "Forecast from frontal photos turned in 3D. Real photos' accept rates may differ widely."
+# In points of accept rate at an FMR of 1%, from benchmarks/forecast.py. docs/howto-forecast.md has the table.
+MEAN_ERROR, LARGEST_ERROR = 7, 50
+FORECAST = (
+    "Forecast from frontal photos turned in 3D. In tests, real photos' accept rates differed from it by "
+    f"{MEAN_ERROR} points on average, and by up to {LARGEST_ERROR}."
+)
 
 _MOST_VALUES = 30  # so that each gets a bin of its own
 _RANGES = {"yaws": (-90, 90), "pitches": (-60, 60), "sizes": (8, 128)}

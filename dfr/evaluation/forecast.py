@@ -57,6 +57,8 @@ def describe_forecast(images: Images) -> dict[str, Any] | None:
         "turned_photos": photos,
         "views": len(views),
         "unused_photos": max(len(table) - len(views) - enrolled - photos, 0),
+        "mean_error_points": sweeps.MEAN_ERROR,
+        "largest_error_points": sweeps.LARGEST_ERROR,
     }
 
 
