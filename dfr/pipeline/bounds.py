@@ -28,7 +28,7 @@ def pipeline_bounds(pipeline: Pipeline) -> Bounds:
     if scoring.threshold is None:
         return Bounds.unknown()
     if pipeline.is_estimated:
-        return _estimated(pipeline.levelled_scoring)
+        return _estimated(pipeline.normalised_scoring)
     beside = (SHIPPED / (pipeline.spec.files.arrays or FILE)).parent
     return saved_bounds(scoring, beside) or calibrated_bounds(scoring)
 
@@ -60,12 +60,12 @@ def save_bounds(folder: Path, name: str, scoring: Scoring, bounds: Bounds) -> No
     locations.write_bytes(str(folder / FILE), f"{{\n{lines}\n}}\n".encode(), private=False)
 
 
-def _estimated(levelled: Scoring) -> Bounds:
+def _estimated(normalised: Scoring) -> Bounds:
     """An unknown network's bounds stand to its estimated threshold as a measured network's do to its own.
 
     Cosines are scaled as correlations are, by Fisher's transformation, which keeps them below 1.
     """
-    threshold, tables = levelled.threshold, levelled.calibration
+    threshold, tables = normalised.threshold, normalised.calibration
     assert threshold is not None and tables is not None
     measured = _read(SHIPPED)[_MEASURED_NETWORK]
     factor = np.arctanh(np.clip(threshold, 0, _NEARLY_ONE)) / np.arctanh(measured["threshold"])
@@ -73,7 +73,7 @@ def _estimated(levelled: Scoring) -> Bounds:
         np.where(abs(table) < 1, np.tanh(factor * np.arctanh(table.clip(-_NEARLY_ONE, _NEARLY_ONE))), table)
         for table in _tables(measured)
     )
-    # The network's scores are not levelled, so each bound goes to the safe end of what it is at its poses.
+    # The network's scores are not normalised by pose, so each bound takes its strictest value over its yaws.
     yaws = np.arange(-89.75, 90)
     kinds, bins = pose_pair(yaws[:, None], yaws), np.digitize(yaws, tables.yaw_edges)
     offsets, gains = (np.array(table)[np.ix_(bins, bins)] for table in (tables.offset, tables.gain))

@@ -45,10 +45,10 @@ def fit_decision(decision: Decision, scores: np.ndarray, bins: np.ndarray) -> We
         reach = next((r for r in range(2 * count) if sizes[distance <= r].sum() >= enough), 2 * count)
         pooled = np.concatenate([by_cell[cell] for cell in np.flatnonzero(distance <= reach)])
         tail[a, b] = np.quantile(pooled, quantile)
-    return _levelled(tail)
+    return _normalising_tables(tail)
 
 
-def _levelled(thresholds: np.ndarray) -> Weights:
+def _normalising_tables(thresholds: np.ndarray) -> Weights:
     frontal = thresholds[len(thresholds) // 2, len(thresholds) // 2]
     gain = max(1 - frontal, 1e-6) / (1 - thresholds).clip(1e-6)
     tables = {

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import zipfile
@@ -27,7 +28,7 @@ from dfr.pipeline.reading import (
     resolve_settings,
     validate,
 )
-from dfr.pipeline.spec import PipelineSpec
+from dfr.pipeline.spec import Files, PipelineSpec
 from dfr.pipeline.stages.external import External
 from dfr.pipeline.stages.neural import DEVICES, HUB, MODULE, Onnx, model_name
 from dfr.weights import SHIPPED, Weights, expand, read_stored
@@ -35,6 +36,10 @@ from dfr.weights import SHIPPED, Weights, expand, read_stored
 TRAINED_ON = "trained_on"  # JSON, in any file of arrays
 _SAME_NETWORK = 0.35  # between reference embeddings; unrelated networks lie 1.4 apart
 _REFIT = "Fit it with `dfr fit SOURCE --pipeline PIPELINE --out DIR`, then use --pipeline DIR."
+_EARLIER_FIT = (
+    "The pipeline %r was fitted by dfr 0.3.0 or earlier. Faces are now aligned differently, so its threshold "
+    "is not used. Set a new one with `dfr fit SOURCE --pipeline %s --threshold-only --out DIR`."
+)
 
 
 @dataclass(frozen=True)
@@ -86,11 +91,12 @@ class Pipeline:
     @cached_property
     def scoring(self) -> Scoring:
         """A network under test reports its own cosines, so an estimate moves its thresholds and no score."""
-        levelled = self.levelled_scoring
-        return levelled.model_copy(update={"calibration": None}) if self.is_estimated else levelled
+        normalised = self.normalised_scoring
+        return normalised.model_copy(update={"calibration": None}) if self.is_estimated else normalised
 
     @cached_property
-    def levelled_scoring(self) -> Scoring:
+    def normalised_scoring(self) -> Scoring:
+        """With the tables that normalise scores by pose, whether they were measured or estimated."""
         parts = tuple(map(self._part, self.spec.parts))
         decision = self.stored("decision") if self._is_calibrated else self.estimate
         if not decision:
@@ -198,6 +204,12 @@ def load_pipeline(
     spec = validate(settings, source if isinstance(source, str) else "The pipeline")
     if asked:
         spec = _with_network_options(spec, settings, asked)
+    if _is_from_earlier_fit(spec.files):
+        # Its copy of the alignment network understates pitch, and takes some objects for faces.
+        own_files = spec.files.model_copy(update={"alignment": Files().alignment})
+        spec = spec.model_copy(update={"files": own_files})
+        if not allow_unfitted:
+            logging.getLogger("dfr").warning(_EARLIER_FIT, name, Path(spec.files.shape).parent)
     learned = _read_learned(spec)
     for prefix, stage in spec.stages():
         if isinstance(stage, External) and not allow_code:
@@ -261,6 +273,13 @@ def _with_network_options(
     if not re.fullmatch(DEVICES, asked.get("device", "cpu")):
         raise UsageError(f"The device is cpu, cuda or one such as cuda:1, not {asked['device']!r}.")
     return validate(merged(settings, {"parts": {neural[0]: {"descriptor": asked}}}), "The pipeline")
+
+
+def _is_from_earlier_fit(files: Files) -> bool:
+    """`dfr fit` copies its models into the folder, and up to 0.3.0 there was none for quality."""
+    shape = Path(files.shape)
+    is_fitted = shape.is_absolute() and files.arrays == str(shape.with_name("arrays.npz"))
+    return is_fitted and files.information == Files().information
 
 
 def _read_learned(spec: PipelineSpec) -> Weights:

@@ -52,7 +52,7 @@ class AlignmentSpec(Settings):
 
 
 class Decision(Settings):
-    """What `dfr fit` calibrates: the threshold, and whether scores are levelled across poses."""
+    """What `dfr fit` calibrates: the threshold, and whether scores are normalised by pose."""
 
     false_match_rate: Annotated[float, Field(gt=0, lt=0.5)] = 0.01
     by_pose: bool = False

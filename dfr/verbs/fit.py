@@ -172,7 +172,7 @@ def _new_folder(out: locations.Location) -> Path:
 
 
 def _deciding(pipeline: Pipeline, rate: float | None) -> Pipeline:
-    """With the decision to calibrate. A plain network is levelled by pose, as its estimate is."""
+    """With the decision to calibrate. A plain network is normalised by pose, as its estimate is."""
     decision = pipeline.spec.decision
     if rate is not None:
         if not 0 < rate < 0.5:

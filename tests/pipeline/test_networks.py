@@ -72,13 +72,13 @@ def test_the_estimate_holds_for_other_rendered_strangers(tmp_path):
     pipeline = load_pipeline("arcface", model=network(tmp_path / "net.onnx"))
     yaws = np.repeat([0, 75, -75], [150, 40, 40]) + np.random.default_rng(1).normal(0, 8, 230)
     faces = strangers.rendered_strangers(pipeline, yaws, seed=1)
-    matches = score_tile(pipeline.levelled_scoring, faces, faces) >= pipeline.scoring.threshold
+    matches = score_tile(pipeline.normalised_scoring, faces, faces) >= pipeline.scoring.threshold
     assert pipeline.scoring.calibration is None  # its scores stay its own cosines
     assert 0.003 < matches[np.triu_indices(150, 1)].mean() < 0.03
     assert 0.003 < matches[:150, 150:].mean() < 0.03
 
 
-def test_an_unlevelled_score_is_called_the_same_only_where_a_levelled_one_would_be(tmp_path):
+def test_a_raw_score_is_called_the_same_only_where_a_normalised_one_would_be(tmp_path):
     pipeline = load_pipeline(model=network(tmp_path / "net.onnx"))
     tables = {"yaw_edges": (-45.0, 45.0), "offset": np.eye(3) * [0.2, 0, 0.2], "gain": np.ones((3, 3))}
     estimate = {name: np.array(table) for name, table in tables.items()} | {"threshold": np.array(0.3)}

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,13 @@ import pytest
 from store_support import plain, store_of_paths
 
 import dfr
-from dfr.geometry.camera import poses_of
+from dfr.errors import DfrError
+from dfr.geometry.camera import Camera, poses_of
+from dfr.geometry.shape_model import Fit
+from dfr.pipeline.loading import load_pipeline
 from dfr.store.lock import writer_lock
 from dfr.store.writing import Writer
+from dfr.training.saving import save_pipeline
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -57,6 +62,34 @@ def test_an_upgrade_gives_a_fresh_store(run, tmp_path):
     upgraded = dfr.extract(tmp_path / "photos/manifest.csv", run, upgrade=True)
     fresh = dfr.extract(tmp_path / "photos/manifest.csv", tmp_path / "fresh.zarr")
     assert upgraded.drop_vars("file_stamp").equals(fresh.drop_vars("file_stamp"))
+
+
+def test_with_its_photos_a_run_is_drawn_as_it_is_but_searched_only_after_an_upgrade(run, tmp_path):
+    root = json.loads((file := run / "signatures.zarr/zarr.json").read_text())
+    root["attributes"]["sources"][0]["root"] = str(tmp_path / "photos")
+    file.write_text(json.dumps(root))
+    for kind in ("frontal", "mean-faces"):
+        assert len(dfr.export(kind, run, tmp_path / kind, limit=1, workers=1)) == 2
+    # Drawing is right only while the shape model is the one that placed these landmarks.
+    face = dfr.open(run).isel(image=0)
+    fit = Fit(Camera.from_vector(face.camera_parameters.values), face.shape_coefficients.values)
+    np.testing.assert_allclose(
+        load_pipeline().shape_model().markup.seen(fit)[:, :2], face.landmarks, atol=0.1
+    )
+    with pytest.raises(DfrError, match=r"made by dfr 0\.3\.0.*--upgrade"):
+        dfr.search(run, tmp_path / "photos" / face.path.item())
+
+
+def test_a_fitted_folder_keeps_what_it_learned_and_asks_for_a_new_threshold(tmp_path, caplog):
+    shipped = load_pipeline()
+    earlier = {name: 2 * array for name, array in shipped.alignment_weights.items() if name == "output"}
+    learned = shipped.learned | {"decision.digest": np.array("of 0.3.0")}
+    weights = {"alignment_weights": shipped.alignment_weights | earlier, "information_weights": {}}
+    save_pipeline(replace(shipped, learned=learned, **weights), tmp_path)
+    loaded = load_pipeline(tmp_path)
+    assert "fitted by dfr 0.3.0" in caplog.text and "--threshold-only" in caplog.text
+    assert loaded.scoring.threshold is None and not loaded.unfitted
+    assert np.array_equal(loaded.alignment_weights["output"], shipped.alignment_weights["output"])
 
 
 def as_0_3_0_wrote_it(store, **arrays):

@@ -84,7 +84,7 @@ def export_faces(
         kind = kind._replace(draw=partial(kind.draw, fill=fill))
     selection = Selection.of(opened, where, limit).announced()
     lines, execution = opened.table(["subject"], selection.rows), Execution.of(workers, scheduler)
-    method = partial(pipeline_of, opened, pipeline, model)
+    method = partial(pipeline_of, opened, pipeline, model, for_drawing=True)
     return write_faces(kind, opened, out, selection, lines, execution, method=method)
 
 

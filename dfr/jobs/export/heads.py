@@ -102,7 +102,7 @@ def export_mean_faces(
         raise DfrError(
             f"{opened.url} has no located face with a subject{f' where {where}' if where else ''}."
         )
-    loaded, subject_of = pipeline_of(opened, pipeline, model), subjects.to_dict()
+    loaded, subject_of = pipeline_of(opened, pipeline, model, for_drawing=True), subjects.to_dict()
 
     def draw_alone(sample: list[StoredFace]) -> list[list[bytes]]:
         means = map(partial(_mean_face, size, Extractor(loaded)), ([face] for face in sample))
