@@ -1,6 +1,6 @@
 """Check by simulation how often dfr's tests raise a false alarm, and how often its intervals hold the truth.
 
-    python benchmarks/intervals.py [--repeats 200]
+    python benchmarks/intervals.py [--repeats 200] [--people 10 50 300] [--metrics frr accuracy auc]
 
 People differ in how well they match, in how they suit each method, and in how much they resemble others.
 Scores are normal, so the true rates are known exactly.
@@ -25,7 +25,8 @@ from dfr.status import Status
 YAWS = np.array([-60.0, -45, -30, -15, 0, 15, 30, 45, 60])
 FMR, LIMIT, GAIN = 0.01, 0.2, 0.3
 # People, photos of each at each yaw, and strangers per photo.
-DESIGNS = {"10 people": (10, 5, 9), "50 people": (50, 2, 4), "300 people": (300, 1, 1)}
+DESIGNS = {10: (10, 5, 9), 50: (50, 2, 4), 300: (300, 1, 1)}
+METRICS = "frr", "accuracy", "auc"
 
 
 def mated_mean(yaw: np.ndarray | float) -> np.ndarray:
@@ -99,11 +100,12 @@ def shares(design: tuple[int, int, int], repeats: int, metrics: tuple[str, ...])
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=200)
-    repeats = parser.parse_args().repeats
-    table = pd.DataFrame(
-        {name: shares(design, repeats, ("frr", "accuracy", "auc")) for name, design in DESIGNS.items()}
-    )
-    print(table.map("{:.1%}".format).to_string())
+    parser.add_argument("--people", type=int, nargs="+", choices=DESIGNS, default=DESIGNS)
+    parser.add_argument("--metrics", nargs="+", choices=METRICS, default=METRICS)
+    args = parser.parse_args()
+    for people in args.people:
+        found = shares(DESIGNS[people], args.repeats, args.metrics)
+        print(f"{people} people\n{found.map('{:.1%}'.format).to_string()}", flush=True)
 
 
 if __name__ == "__main__":
