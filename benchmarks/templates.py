@@ -16,6 +16,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
+from pyarrow import csv
 
 IMAGES, TEMPLATES, PEOPLE, PAIRS = 469_375, 23_124, 3_531, 15_658_489
 FARS = [1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1]
@@ -45,7 +47,8 @@ def build(folder: Path, scale: float, random_pairs: bool) -> None:
     ]
     second = np.r_[probes, rng.choice(probes, pairs - len(probes))]
     listed = pd.DataFrame({"first": first, "second": second, "same": 1 * (person[first] == person[second])})
-    listed[first != second].to_csv(folder / "pairs.txt", sep=" ", header=False, index=False)
+    lines = pyarrow.Table.from_pandas(listed[first != second], preserve_index=False)
+    csv.write_csv(lines, folder / "pairs.txt", csv.WriteOptions(include_header=False, delimiter=" "))
     dfr.from_embeddings(folder / "vectors.npy", folder / "images.csv", out=folder / "store.zarr")
 
 
