@@ -20,7 +20,7 @@ from store_support import decoded
 
 import dfr
 from dfr.faces.decode import Photo
-from dfr.jobs.extract import job, task
+from dfr.jobs.extract import job
 from dfr.pipeline.extractor import Extractor
 from dfr.status import Status
 
@@ -227,7 +227,7 @@ def remembering(monkeypatch):
         return [faces[key] for key in keys]
 
     load = cache(job.load_pipeline)
-    monkeypatch.setattr(task, "Photo", open_photo)
+    monkeypatch.setattr("dfr.datasets.photos.Photo", open_photo)
     monkeypatch.setattr(Extractor, "extract_batch", remembered)
     monkeypatch.setattr(job, "load_pipeline", lambda pipeline, **_: load(pipeline))
     monkeypatch.setattr("dfr.plot.report.get_plotlyjs", str)

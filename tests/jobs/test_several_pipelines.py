@@ -7,15 +7,15 @@ from store_support import assert_same_rows, decoded
 
 import dfr
 from dfr.errors import DfrError
-from dfr.jobs.extract import task
+from dfr.jobs.extract.task import Worker
 from dfr.pipeline.finder import FaceFinder
 
 
 @pytest.fixture
 def opened(monkeypatch):
     """Grows by one for each photo that is decoded."""
-    photos, photo = [], task.Photo
-    monkeypatch.setattr(task, "Photo", lambda data: photos.append(data) or photo(data))
+    photos, open_photo = [], Worker._open
+    monkeypatch.setattr(Worker, "_open", lambda *each: photos.append(each) or open_photo(*each))
     return photos
 
 

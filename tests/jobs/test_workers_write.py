@@ -109,6 +109,7 @@ def test_the_workers_check_a_store_before_it_is_resumed(client, rendered, tmp_pa
 
     monkeypatch.setattr(job, "_CHUNKS_PER_CHECK", 16)
     monkeypatch.setattr(Store, "_fetch", recording)
+    monkeypatch.setattr(job, "warn_if_aligned", lambda *_: None)  # it looks at a few of the new rows
     dfr.extract(rendered, store)
     assert (read.count("signature_face"), read.count("landmarks")) == (1, 0)
     assert dfr.check(store).ok

@@ -52,6 +52,7 @@ CASES = {name: {"extends": name} for name in pipeline_names()} | {
     },
 }
 NETWORKS = ("sface", "arcface", "adaface", "magface", "facenet", "flip")
+ROUNDING = 0.007  # processors differ by 0.003, and the least change of rounding gives 0.013
 
 
 def load_cases(folder):
@@ -111,13 +112,17 @@ def test_the_fingerprint_stands_for_the_same_signatures(name, pipelines):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_fingerprint_stands_for_the_same_rounding_in_a_network(name, pipelines):
     ours = of_network_alone(pipelines[name])
-    assert distance(ours, f"{pipelines[name].fingerprint}-network") < 0.003, "raise the onnx stage's version"
+    assert distance(ours, f"{pipelines[name].fingerprint}-network") < ROUNDING, (
+        "raise the onnx stage's version"
+    )
 
 
 @pytest.mark.parametrize(("name", "value"), [("_REACH", 10.0), ("_LARGEST_WEIGHT", 62)])
 def test_another_rounding_would_be_noticed(name, value, pipelines, monkeypatch):
     monkeypatch.setattr(eight_bit, name, value)
-    assert distance(of_network_alone(pipelines["sface"]), f"{pipelines['sface'].fingerprint}-network") > 0.003
+    assert (
+        distance(of_network_alone(pipelines["sface"]), f"{pipelines['sface'].fingerprint}-network") > ROUNDING
+    )
 
 
 def choices(kind):
@@ -125,8 +130,9 @@ def choices(kind):
     for name, field in kind.model_fields.items():
         if get_origin(field.annotation) is Literal:
             yield from ((kind, name, value) for value in get_args(field.annotation))
-        elif field.annotation is bool:
-            yield from ((kind, name, value) for value in {True, field.default})
+        elif field.annotation is bool and name != "judge_scaling":  # that only sets `scale` and `offset`
+            owner = next(base for base in reversed(kind.__mro__) if name in getattr(base, "model_fields", ()))
+            yield from ((owner, name, value) for value in {True, field.default})
 
 
 def test_every_kind_of_stage_has_a_known_signature(pipelines):
