@@ -23,6 +23,7 @@ from dfr.evaluation.result import Evaluation
 from dfr.execution.choice import Execution
 from dfr.jobs.extract.job import Target, extract_stores
 from dfr.jobs.extract.plan import Choices
+from dfr.store.reading import Store
 
 _FRONT = 0  # the group of the photos that the sweep gets
 
@@ -138,8 +139,8 @@ def mean_colours(crops: np.ndarray, _masks: np.ndarray) -> np.ndarray:
     return crops[:, ::16, ::16].mean(axis=1).reshape(len(crops), -1)
 
 
-def time_views(data: Path, work: Path) -> float:
-    """Processor seconds per view, from the photo's file to the store, with next to no network."""
+def time_views(data: Path, work: Path) -> np.ndarray:
+    """Processor seconds per view: from the photo's file to the store, with no network; and to draw it."""
     descriptor = {"method": "python", "function": mean_colours}
     pipeline = {"image": {"method": "five-point"}, "parts": {"colours": {"descriptor": descriptor}}}
     shutil.rmtree(store := work / "timed.zarr", ignore_errors=True)
@@ -153,7 +154,11 @@ def time_views(data: Path, work: Path) -> float:
 
     extract(yaws=(1.0,), pitches=(1.0,))  # finds the faces, and compiles the kernels
     seconds = extract(yaws=tuple(range(-90, 91, 15)), pitches=(-30, -15, 0, 15, 30))
-    return seconds / int(dfr.open(store).turned.sum())
+    rows = np.flatnonzero(dfr.open(store).turned)
+    origins, started = Store(store).origins(rows), time.process_time()
+    for origin in origins:
+        origin.picture()
+    return np.array([seconds, time.process_time() - started]) / len(rows)
 
 
 def main() -> None:
@@ -166,7 +171,8 @@ def main() -> None:
     args = parser.parse_intermixed_args()
     args.work.mkdir(parents=True, exist_ok=True)
     if not args.models:
-        print(f"{1000 * time_views(args.data, args.work):.1f} ms of processor time per view")
+        whole, drawing = 1000 * time_views(args.data, args.work)
+        print(f"{whole:.1f} ms of processor time per view, of which {drawing:.1f} ms to draw it")
         return
     pipelines = [args.work / f"{model.stem}.toml" for model in args.models]
     for pipeline, model in zip(pipelines, args.models, strict=True):
