@@ -19,6 +19,7 @@ from dfr import locations
 from dfr.datasets import sweeps
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation import matrix, saved
+from dfr.evaluation.forecast import fitted_to_grid
 from dfr.evaluation.images import Images
 from dfr.evaluation.neighbours import run_matches
 from dfr.evaluation.options import Options
@@ -130,12 +131,12 @@ class Explorer(Album):
     def poses(self) -> Images:
         """The images' poses and outcomes alone, which are quick to read. `dfr.plot.poses` draws them."""
         names = [name for name in _POSE_COLUMNS if name in self.store.columns]
-        return self._kept(
-            "poses",
-            lambda: Images(
-                table := self.store.table(names), Options(), Selection.of(table, "status != pending")
-            ),
-        )
+
+        def read() -> Images:
+            table = self.store.table(names)
+            return Images(table, fitted_to_grid(Options(), table), Selection.of(table, "status != pending"))
+
+        return self._kept("poses", read)
 
     def protocols(self, *, ready: bool = True) -> list[str]:
         """The report's protocol, then the others that suit the store. If `ready`, none that takes long."""

@@ -76,6 +76,7 @@ def test_the_most_frontal_photo_is_enrolled_and_the_other_frontal_ones_are_turne
         [-40, 24],
         [40, 24],
     ]
+    assert {-40, 40} <= set(dfr.explore(swept[0]).poses().pose_counts()["yaw"])
 
 
 def test_every_result_is_marked_as_a_forecast(swept, tmp_path):
