@@ -1,8 +1,11 @@
 """Plant faults among a labelled dataset's photos, and count how many `dfr audit` finds.
 
     python benchmarks/audit.py LFW [--pipeline sface --model FILE]
+    python benchmarks/audit.py --unplanted STORE [STORE ...]   # what it would drop from clean sets
+    python benchmarks/audit.py --against STORE [STORE ...]     # people that two halves of a set share
 
-It also counts how often `dfr search` would give a stranger a name, and an enrolled person the right one.
+With a dataset, it also counts how often `dfr search` would give a stranger a name, and an enrolled person
+the right one.
 """
 
 import argparse
@@ -51,6 +54,32 @@ def report_audit(store: Store, table: pd.DataFrame, out: Path) -> None:
     print(f"People under two names: {same} of {SPLIT_PEOPLE}; {len(pairs) - same} other pairs")
 
 
+def report_unplanted(store: Store, out: Path) -> None:
+    dfr.audit(store, out=out)
+    lines = read_decisions(out, store).query("decision != 'keep'")
+    print(f"{store.url}: of {store.size},", lines.groupby(["decision", "reason"]).size().to_dict())
+
+
+def report_overlap(store: Store, folder: Path) -> None:
+    """A third of the people are in each half alone. The others' photos go to the two halves in turn."""
+    (whole,) = dfr.export("manifest", store, folder / "whole.csv")
+    table = pd.read_csv(whole, dtype=str)[["path", "subject"]]
+    third = pd.factorize(table["subject"], sort=True)[0] % 3
+    is_test = np.where(third == 2, table.groupby("subject").cumcount() % 2, third).astype(bool)
+    for name, half in (("train", table[~is_test]), ("test", table[is_test])):
+        half.to_csv(folder / f"{name}.csv", index=False)
+        dfr.from_embeddings(store, folder / f"{name}.csv", out=folder / name)
+    found = dfr.audit(folder / "train", against=folder / "test", out=folder / "audit").shared_people
+    found, ours = found[found["whole_person"]], set(table["subject"][~is_test])
+    shared = ours & set(table["subject"][is_test])
+    for title, people in (
+        ("listed", set(found["subject"])),
+        ("clear", set(found["subject"][found["clear"]])),
+    ):
+        print(f"{store.url}, {title}: {len(people & shared)} of {len(shared)} shared people, ", end="")
+        print(f"and {len(people - shared)} of {len(ours - shared)} others")
+
+
 def report_names(store: Store, table: pd.DataFrame) -> None:
     """Half the people are enrolled with five images each. All other images are searched for."""
     clean = table[(table["fault"] == "") & (table["subject"] == table["truth"]) & (store.status == Status.OK)]
@@ -72,7 +101,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("dataset")
+    parser.add_argument("dataset", nargs="?")
+    parser.add_argument("--unplanted", nargs="+", default=[], metavar="STORE")
+    parser.add_argument("--against", nargs="+", default=[], metavar="STORE")
     parser.add_argument("--pipeline", default="default")
     parser.add_argument("--model")
     parser.add_argument("--seed", type=int, default=0)
@@ -81,6 +112,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = (args.keep or Path(scratch)).resolve()
         folder.mkdir(exist_ok=True)
+        for number, location in enumerate(args.unplanted):
+            report_unplanted(Store.of(location), folder / f"unplanted-{number}")
+        for number, location in enumerate(args.against):
+            report_overlap(Store.of(location), folder / f"halves-{number}")
+        if not args.dataset:
+            return
         table = plant(args.dataset, folder, args.seed)
         table[["path", "subject"]].to_csv(folder / "manifest.csv", index=False)
         dfr.extract(folder / "manifest.csv", out=folder / "store", pipeline=args.pipeline, model=args.model)

@@ -78,15 +78,17 @@ def dbscan(edges: coo_array, threshold: float, least: int) -> np.ndarray:
 def compare(locations: list[str], thresholds: np.ndarray, scratch: Path) -> None:
     ours, peers = {}, []
     for number, location in enumerate(locations):
-        store = Store(location)
+        store = Store.of(location)
         people = codes(pd.Series(store.read("subject")))
         ours[location] = pairwise(people, codes(dfr.cluster(store, out=scratch / f"{number}.csv")["subject"]))
-        edges = edges_above(store, thresholds[0])
+        edges = edges_above(store, thresholds[0]) if len(thresholds) else None
         for threshold in thresholds:
             found = {("Chinese whispers", f"{threshold:.3f}"): chinese_whispers(edges, threshold)}
             found |= {("DBSCAN", f"{threshold:.3f}, {n}"): dbscan(edges, threshold, n) for n in (2, 3, 5)}
             peers += [(*key, location, pairwise(people, groups)[0]) for key, groups in found.items()]
     print(pd.DataFrame(ours, ["F", "precision", "recall"]).round(3).to_string())
+    if not peers:
+        return
     table = pd.DataFrame(peers, columns=["method", "setting", "store", "F"])
     table = table.pivot(index=["method", "setting"], columns="store", values="F")[locations]
     print(table.loc[table.mean(axis=1).groupby("method").idxmax()].round(3).to_string())
@@ -143,12 +145,13 @@ def main() -> None:
     )
     parser.add_argument("stores", nargs="*")
     parser.add_argument("--thresholds", type=float, nargs=3, default=(0.3, 0.7, 0.025), help="from, to, step")
+    parser.add_argument("--alone", action="store_true", help="without the peers")
     parser.add_argument("--faces", type=int)
     parser.add_argument("--photos", type=int, default=10, help="of each random person")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if args.stores:
-            compare(args.stores, np.arange(*args.thresholds), Path(scratch))
+            compare(args.stores, np.arange(*args.thresholds)[: 0 if args.alone else None], Path(scratch))
         if args.faces:
             # A child's peak memory starts from its parent's, so this process stays small.
             with ProcessPoolExecutor(1) as maker, ProcessPoolExecutor(1) as timer:

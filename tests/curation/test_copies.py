@@ -3,9 +3,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image, ImageOps
+from matching_support import random_signatures
+from PIL import Image, ImageFilter, ImageOps
 
 import dfr
+from dfr.matching.scoring import Part, Scoring
+from dfr.status import Status
+from dfr.store.arrays import write_store
 
 EDITS = {
     "q30": (lambda image: image, 30, "more compressed"),
@@ -56,3 +60,22 @@ def test_without_the_photos_only_identical_files_are_dropped(pile, tmp_path):
     lines = pd.read_csv(tmp_path / "audit" / "decisions.csv")
     assert lines["path"][lines["reason"] == "duplicate"].tolist() == ["a/0.jpg"]
     assert "cannot be read" in repr(found)
+
+
+def test_a_photo_that_was_not_aligned_is_dropped_only_if_it_has_no_detail(tmp_path):
+    sharp = Image.fromarray(np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8))
+    photos = {
+        "sharp.jpg": sharp,
+        "blurred.jpg": sharp.filter(ImageFilter.GaussianBlur(4)),
+        "pixelated.jpg": sharp.resize((20, 20)).resize((200, 200), Image.Resampling.NEAREST),
+    }
+    for name, photo in photos.items():
+        photo.save(tmp_path / name, quality=95)
+    table = pd.DataFrame({"path": [*photos, "gone.jpg", "fine.jpg"], "subject": "ann"})
+    table["status"] = [Status.ALIGNMENT_FAILED] * 4 + [Status.OK]
+    scoring = Scoring(parts=(Part(name="face", patches=1, length=8),))
+    write_store(
+        tmp_path / "store", table, random_signatures(scoring, 5).parts, scoring=scoring, source=tmp_path
+    )
+    found = dfr.audit(tmp_path / "store", out=tmp_path / "audit").unusable
+    assert len(found) == 4 and set(found["path"][found["clear"]]) == {"blurred.jpg", "pixelated.jpg"}

@@ -61,17 +61,27 @@ def test_curating_shards_and_loose_files(rendered, follow):
         shutil.copytree(rendered.parent / subject, f"loose/{subject}")
     Image.open(rendered.parent / table["path"][27]).resize((200, 200)).save("loose/synthetic-006/small.jpg")
 
+    Path("test-photos/held").mkdir(parents=True)
+    shutil.copy(rendered.parent / table["path"][22], "test-photos/held/1.jpg")
+
     follow("howto-curate.md")
 
+    assert Store("people").table(["subject"]).value_counts().tolist() == [6] + [5] * 5
+    assert [len(list(Path("training", part).glob("*/*.png"))) for part in ("train", "test")] == [20, 5]
     errors = dfr.open_audit("curation").label_errors
     assert errors.iloc[0][["path", "suggestion"]].tolist() == ["000.tar/002.jpg", "synthetic-001"]
-    assert pd.read_csv("clean.dropped.csv")[["path", "audit_reason"]].values.tolist() == [
-        ["loose/synthetic-006/small.jpg", "duplicate"]
+    dropped = pd.read_csv("clean.dropped.csv")
+    assert dropped["path"][dropped["audit_reason"] == "duplicate"].tolist() == [
+        "loose/synthetic-006/small.jpg"
     ]
+    assert (
+        dropped["subject"][dropped["audit_reason"].str.endswith("other set")].tolist()
+        == ["synthetic-005"] * 5
+    )
     clean = pd.read_csv("clean.csv").set_index("path")
-    assert len(clean) == 30 and clean["consent"]["shards/000.tar/002.jpg"] == "form 2"
+    assert len(clean) == 25 and clean["consent"]["shards/000.tar/002.jpg"] == "form 2"
     before, after = Store("curation"), Store("clean")
-    assert after.table(["subject"]).value_counts().tolist() == [5] * 6
+    assert after.table(["subject"]).value_counts().tolist() == [5] * 5
     old, new = (store["path"].tolist().index("000.tar/002.jpg") for store in (before, after))
     assert after.photo(new) == before.photo(old)
     assert_equal(after.signatures([new]), before.signatures([old]))
