@@ -1,11 +1,9 @@
 """Plant faults among a labelled dataset's photos, and count how many `dfr audit` finds.
 
-    python benchmarks/audit.py LFW [--pipeline sface --model FILE]
-    python benchmarks/audit.py --unplanted STORE [STORE ...]   # what it would drop from clean sets
-    python benchmarks/audit.py --against STORE [STORE ...]     # people that two halves of a set share
-
-With a dataset, it also counts how often `dfr search` would give a stranger a name, and an enrolled person
-the right one.
+python benchmarks/audit.py LFW [--pipeline sface --model FILE]
+python benchmarks/audit.py --unplanted STORE [STORE ...]   # what it would drop from clean sets
+python benchmarks/audit.py --against STORE [STORE ...]     # people that two halves of a set share
+python benchmarks/audit.py --names STORE [STORE ...]       # whom `dfr search` would give a name
 """
 
 import argparse
@@ -80,9 +78,10 @@ def report_overlap(store: Store, folder: Path) -> None:
         print(f"and {len(people - shared)} of {len(ours - shared)} others")
 
 
-def report_names(store: Store, table: pd.DataFrame) -> None:
-    """Half the people are enrolled with five images each. All other images are searched for."""
-    clean = table[(table["fault"] == "") & (table["subject"] == table["truth"]) & (store.status == Status.OK)]
+def report_names(store: Store) -> None:
+    """Half the people are enrolled with five images each. The other images, but no profiles, are sought."""
+    table = store.table().rename(columns={"subject": "truth"})
+    clean = table[(store.status == Status.OK) & (table.get("view", "frontal") != "profile")]
     enrolled = clean[clean["truth"].isin(clean["truth"].unique()[::2])].groupby("truth").head(5)
     probes, rows = clean.drop(enrolled.index), enrolled.index.to_numpy()
     faces = read_signatures(store, probes.index.to_numpy())
@@ -102,8 +101,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("dataset", nargs="?")
-    parser.add_argument("--unplanted", nargs="+", default=[], metavar="STORE")
-    parser.add_argument("--against", nargs="+", default=[], metavar="STORE")
+    for option in ("--unplanted", "--against", "--names"):
+        parser.add_argument(option, nargs="+", default=[], metavar="STORE")
     parser.add_argument("--pipeline", default="default")
     parser.add_argument("--model")
     parser.add_argument("--seed", type=int, default=0)
@@ -116,13 +115,14 @@ def main() -> None:
             report_unplanted(Store.of(location), folder / f"unplanted-{number}")
         for number, location in enumerate(args.against):
             report_overlap(Store.of(location), folder / f"halves-{number}")
+        for location in args.names:
+            report_names(Store.of(location))
         if not args.dataset:
             return
         table = plant(args.dataset, folder, args.seed)
         table[["path", "subject"]].to_csv(folder / "manifest.csv", index=False)
         dfr.extract(folder / "manifest.csv", out=folder / "store", pipeline=args.pipeline, model=args.model)
         report_audit(Store(folder / "store"), table, folder / "audit")
-        report_names(Store(folder / "store"), table)
 
 
 if __name__ == "__main__":

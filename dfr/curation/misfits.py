@@ -17,7 +17,7 @@ from dfr.store.reading import Store
 _HOPELESS, _VERY_POOR, _POOR, _DOUBTFUL = 0.45, 0.6, 0.68, 0.8
 _STEEP_YAW, _STEEP_PITCH = 45, 20  # degrees from which a good photo's quality and support vary widely too
 _WEAK = 0.85  # support from an image's own person, as a share of the person's usual
-_STRANGER, _OF_USUAL = 2.75, 0.55  # a stranger's most: in spreads of strangers' scores, and as that share
+_STRANGER, _OF_USUAL = 3.1, 0.55  # a stranger's most: in spreads of strangers' scores, and as that share
 _LEAST_USUAL = 4.0  # below this the pipeline misses too many of a person's real photos to call any a stranger
 _TIPPED = 35  # degrees of pitch from which a face is as hard to know as a profile
 _SIDE, _COARSE_RANK, _LEAST_DETAIL = 128, 32, 0.7  # pixels, and grey levels; a sharp photo has about 3
@@ -37,7 +37,8 @@ def weigh_suspects(
     """The `evidence` that ties each poor or weakly supported face to its person, indexed by image.
 
     Neighbour lists only show that its mates are not among its nearest, so it is scored against them.
-    `usual` is the support of the person's images at a similar pose, of which there are `similar`.
+    `usual` is the support of the person's images at a similar pose, of which there are `similar`. `core` is
+    that of the better among them, which other intruders under the name do not lower.
     """
     images = pd.DataFrame({"subject": subject, "copies": copies, "own": support.own})
     images = images.assign(doubtful=is_doubtful(faces))[(subject >= 0) & ~np.isnan(faces.own_score)]
@@ -60,6 +61,7 @@ def weigh_suspects(
     found = pairs.groupby("image").agg(
         usual=("usual", "median"), similar=("usual", "count"), other_image=("image_mate", "first")
     )
+    found["core"] = pairs.groupby("image")["usual"].quantile(0.75)
     return found.assign(evidence=pairs.groupby("image").head(VOTERS).groupby("image")["evidence"].mean())
 
 
@@ -69,7 +71,8 @@ def find_unusable(faces: Faces, suspects: pd.DataFrame) -> pd.DataFrame:
     A poor face that still matches its person as well as their other photos do is not `clear`.
     """
     table, relative = faces.table, _relative_quality(faces)
-    share = (suspects["evidence"] / suspects["usual"]).reindex(table.index).to_numpy()
+    usual = suspects["usual"].where(suspects["usual"] >= _LEAST_USUAL)
+    share = (suspects["evidence"] / usual).reindex(table.index).to_numpy()
     is_steep = (np.abs(faces.yaw) > _STEEP_YAW) | (
         np.abs(faces.store.read("pitch", faces.rows)) > _STEEP_PITCH
     )
@@ -97,7 +100,7 @@ def find_strangers(faces: Faces, suspects: pd.DataFrame) -> pd.DataFrame:
     # Every pipeline misses many a real profile, and the only face at its pose scores low whoever it shows.
     pitch = faces.store.read("pitch", faces.rows)[found.index]
     is_steep = (np.abs(faces.yaw[found.index]) > IN_PROFILE) | (np.abs(pitch) > _TIPPED)
-    clear = (found["similar"] >= 2) & (found["usual"] >= _LEAST_USUAL) & ~is_steep
+    clear = (found["similar"] >= 2) & (found["core"] >= _LEAST_USUAL) & ~is_steep
     return found.assign(clear=clear).sort_values(["clear", "evidence"], ascending=[False, True]).reset_index()
 
 
