@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from dfr.datasets.query import FaceUsed, PhotoInput, find_faces
 from dfr.keywords import ModelLike, PipelineLike
 from dfr.matching.tiles import Signatures, score_pairs
 from dfr.matching.verdicts import Bounds, Verdict
 from dfr.pipeline.bounds import pipeline_bounds
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.loading import Pipeline, load_pipeline
-from dfr.pipeline.query import FaceUsed, PhotoInput, find_faces
 
 if TYPE_CHECKING:
     from dfr.store.reading import StoreLike

@@ -40,7 +40,7 @@ from dfr.store.selection import Selection
 from dfr.store.staleness import matches_of_run
 
 if TYPE_CHECKING:
-    from dfr.pipeline.query import PhotoInput
+    from dfr.datasets.query import PhotoInput
     from dfr.verbs.search import Search
 
 Value = TypeVar("Value")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from dfr.datasets.query import FaceUsed, PhotoInput, find_faces
 from dfr.errors import DfrError, UsageError
 from dfr.jobs.search import Answer, Gallery, best_places, score_store
 from dfr.jobs.store_pipeline import pipeline_of
@@ -16,7 +17,6 @@ from dfr.matching.verdicts import GOOD_FRONTAL, Basis, Bounds, describe_rule
 from dfr.pipeline.bounds import pipeline_bounds
 from dfr.pipeline.extractor import Extractor
 from dfr.pipeline.loading import Pipeline
-from dfr.pipeline.query import FaceUsed, PhotoInput, find_faces
 from dfr.status import Status
 from dfr.store.reading import Store, StoreLike
 from dfr.store.selection import Selection
