@@ -155,11 +155,13 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--work", type=Path, required=True, help="the work folder of the retraining")
     parser.add_argument("--sface", type=Path, help="the ONNX file, if not the hub's")
+    parser.add_argument("--pairs", type=int, help="draw so many of the mated pairs (default: all)")
     args = parser.parse_args()
     public = PublicFaces(args.data, args.work)
     photos, pairs = public.photos, public.pairs("lfw")
     unseen = public.rows(~photos.person.isin(photos.person[photos.view1 | photos.shared]))
     pairs = pairs[pairs.mated & pairs.reference.isin(unseen) & pairs.probe.isin(unseen)]
+    pairs = pairs.sample(frac=1, random_state=0).iloc[: args.pairs]
     rows, mated = np.unique([pairs.reference, pairs.probe], return_inverse=True)
     pipelines = {
         "default": [default_of(public, rotation) for rotation in range(ROTATIONS)],

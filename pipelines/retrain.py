@@ -13,7 +13,7 @@ import pandas as pd
 from dfr_pipelines.own_models import fit_own_models, information_of
 from dfr_pipelines.paper_models import fit_paper_models
 from dfr_pipelines.public_faces import PublicFaces
-from dfr_pipelines.verdict_bounds import calibrated_names, set_bounds
+from dfr_pipelines.verdict_bounds import OWN, calibrated_names, set_bounds
 
 from dfr.faces.detector import Detector
 from dfr.faces.downloads import load_networks
@@ -32,7 +32,7 @@ from dfr.training.turning import whole_skin
 from dfr.weights import FOLDER_VARIABLE, SHIPPED, load_weights, save_weights
 
 STEPS = ("shape", "appearance", "alignment", "quality", "own", "papers", "verdicts")
-_QUICK_EFFORT = 0.04
+_QUICK_EFFORT, _QUICK_STRIDE = 0.04, 5
 
 
 def retrain(data: Path, work: Path, steps: list[str], seed: int, sface: Path | None, quick: bool) -> None:
@@ -63,12 +63,15 @@ def retrain(data: Path, work: Path, steps: list[str], seed: int, sface: Path | N
     if "papers" in steps:
         fit_paper_models(public, SHIPPED, seed)
     if "verdicts" in steps:
-        set_bounds(public, calibrated_names(), sface)
+        names, stride = (OWN, _QUICK_STRIDE) if quick else (calibrated_names(), 1)
+        set_bounds(public, names, sface, stride=stride)
 
 
 def _few_of(photos: pd.DataFrame) -> pd.DataFrame:
     """A fifth of the people of LFW's View 1 and of CFP, and three of Pointing'04's, nearly level."""
-    is_drawn = (pd.factorize(photos.person)[0] % 5 == 0) & (photos.view1 | (photos.dataset == "cfp"))
+    is_drawn = (pd.factorize(photos.person)[0] % _QUICK_STRIDE == 0) & (
+        photos.view1 | (photos.dataset == "cfp")
+    )
     is_level = (photos.fold <= 3) & photos.tilt.isin([0, 15])
     return photos[is_drawn | is_level].reset_index(drop=True)
 

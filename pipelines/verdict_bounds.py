@@ -1,7 +1,7 @@
 """Set the shipped pipelines' bounds for verdicts, and test them on sets and people that they never saw."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,18 +26,10 @@ from dfr.weights import SHIPPED
 OWN = ("default", "label-free", "sface")
 _FEWEST_PAIRS = 50  # of one kind in one set
 _RARER = 10  # "same" aims at a rate so many times lower than the one that it promises
-_EVERYONE = "everyone"
-_WITH_ONE_FRONTAL = [
-    0,
-    1,
-    2,
-    1,
-    1,
-    2,
-    2,
-    2,
-    2,
-]  # for each of POSE_PAIRS, its more turned face with a frontal one
+_LOW_MATES = 0.05
+_EVERYONE, _LISTED = "everyone", "View 2's pairs"
+# For each of POSE_PAIRS, the pair of its more turned face and a frontal one.
+_WITH_ONE_FRONTAL = [0, 1, 2, 1, 1, 2, 2, 2, 2]
 
 
 class Sample(NamedTuple):
@@ -69,7 +61,7 @@ def samples_of(photos: PhotoSet, faces: list[Face], scoring: Scoring) -> Iterato
             [pd.Index(table.name).get_indexer(photos.listed[side]) for side in photos.listed], axis=0
         )
         listed = pd.MultiIndex.from_arrays([first, second]).isin(list(zip(*ends, strict=True)))
-        yield Sample(photos.name, "View 2's pairs", photos.sources, pairs[listed])
+        yield Sample(photos.name, _LISTED, photos.sources, pairs[listed])
     for group in sorted(set(table.group) - {""}):
         within = (table.group == group).to_numpy()
         yield Sample(photos.name, group, photos.sources, pairs[counted & within[first] & within[second]])
@@ -77,8 +69,9 @@ def samples_of(photos: PhotoSet, faces: list[Face], scoring: Scoring) -> Iterato
 
 def worst_case(samples: list[Sample], rate: float) -> Bounds:
     """Bounds that hold in every sample, with room for the kinds of photo that no sample shows."""
-    centres, thresholds = _quantiles(samples, [0.5, 1 - rate], mated=False)
-    typical_mates, lowest_mates = _quantiles(samples, [0.5, MISSED_MATE_RATE / 2], mated=True)
+    lowest, centres, thresholds = _quantiles(samples, [MISSED_MATE_RATE, 0.5, 1 - rate], mated=False)
+    missed = MISSED_MATE_RATE / 2
+    typical_mates, low_mates, lowest_mates = _quantiles(samples, [0.5, _LOW_MATES, missed], mated=True)
     # A small sample's highest scores are those of one or two pairs of people, and bear no extrapolation.
     (sure,) = _quantiles(samples, [1 - rate], mated=False, fewest=FEWEST_FALSE_MATCHES / rate)
     rarer = centres + (sure - centres) * deviations(rate / _RARER) / deviations(rate)
@@ -86,10 +79,13 @@ def worst_case(samples: list[Sample], rate: float) -> Bounds:
     room = np.ma.masked_invalid(thresholds).std(0, ddof=1).filled(0)
     same = np.fmax.reduce(np.fmax(rarer, thresholds)) + room
 
-    # No score speaks for two people if the strangers of some set hardly reach it.
-    different = np.minimum(np.fmin.reduce(lowest_mates), np.fmin.reduce(thresholds))
-    # With a poor photo, one person can score like any stranger.
-    different[:, 0] = np.minimum(different, np.fmin.reduce(centres))[:, 0]
+    # The lowest mates are a few pairs, so the lower half's spread has its say too.
+    spread = (typical_mates - low_mates) / deviations(_LOW_MATES)
+    mates = np.fmin.reduce(np.fmin(lowest_mates, typical_mates - spread * deviations(missed)))
+    # Where mates stay clear of strangers, half of the gap is room for a set with harder mates.
+    different = np.minimum(mates, (mates + np.fmin.reduce(thresholds)) / 2)
+    # With a poor photo, one person can score like any stranger, so the promise must hold for those too.
+    different[:, 0] = np.minimum(different, np.fmin.reduce(lowest))[:, 0]
     # Studios flatter turned faces. So the frontal bound also shrinks as far as any set's mates fall when one
     # face turns, and a pair gets no higher bound for having its other face turned too.
     gaps = (typical_mates - centres)[..., GOOD, GOOD]
@@ -165,8 +161,10 @@ def measure(public: PublicFaces, pipeline: Pipeline, sets: list[PhotoSet]) -> li
     return samples
 
 
-def set_bounds(public: PublicFaces, names: list[str], sface: Path | None, *, test: bool = False) -> None:
-    sets = VerdictSets(public)
+def set_bounds(
+    public: PublicFaces, names: Sequence[str], sface: Path | None, *, test: bool = False, stride: int = 1
+) -> None:
+    sets = VerdictSets(public, stride)
     calibration_sets, test_sets = sets.for_calibration(), sets.for_testing() if test else []
     for name in names:
         pipeline = load_pipeline(name, model=sface if name == "sface" else None)
@@ -178,7 +176,14 @@ def set_bounds(public: PublicFaces, names: list[str], sface: Path | None, *, tes
         print(f"{name}: good frontal photos are the same from {same:.3f}, different below {different:.3f}")
         if test:
             whole = [each for each in calibration if each.sources <= {"London", "ORL", "Pointing'04"}]
-            table = held_out_table(calibration, whole + measure(public, pipeline, test_sets), rate)
+            tested = whole + measure(public, pipeline, test_sets)
+            # With no source to leave out, these are judged by the very bounds that were saved.
+            tested += [
+                each._replace(name=f"{each.name}, shipped bounds", sources=frozenset())
+                for each in tested
+                if each.name in ("London", "LFW") and each.group in (_EVERYONE, _LISTED)
+            ]
+            table = held_out_table(calibration, tested, rate)
             print(table.round(2).to_string(), flush=True)
 
 

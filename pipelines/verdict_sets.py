@@ -19,7 +19,7 @@ from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError
 from dfr.training.corpus import held_out, scored_in
 
-CALIBRATED_ON, TESTED_ON = 0, 1  # the rotations whose LFW and CFP people serve each purpose
+CALIBRATED_ON, TESTED_ON = 0, 2  # the rotations whose LFW and CFP people serve each purpose
 _SIDE = 250  # LFW's photos, to which the sizes below refer
 _DEGRADED_PEOPLE, _WITH_SUNGLASSES = 60, 20
 Degrade = Callable[[Image.Image, np.ndarray, np.random.Generator], Image.Image]
@@ -94,9 +94,10 @@ _TESTED = ("radius 3", "to 40 pixels", "to 6%")
 
 
 class VerdictSets:
-    """The work folder of `public` keeps the aligned faces."""
+    """`public.work` keeps the aligned faces. `stride` takes every n-th of London's and ORL's people."""
 
-    def __init__(self, public: PublicFaces) -> None:
+    def __init__(self, public: PublicFaces, stride: int = 1) -> None:
+        self._stride = stride
         self._public, self._photos = public, public.photos.assign(group="")
         settings = {"extends": "default", "alignment": {"refine": False}}
         self._finder = Extractor(load_pipeline(settings, allow_unfitted=True)).finder
@@ -159,6 +160,7 @@ class VerdictSets:
         return PhotoSet(name, frozenset({name}), rotation, table, list(self._public.examples(rows).faces))
 
     def _aligned(self, name: str, table: pd.DataFrame) -> PhotoSet:
+        table = table[table.person.factorize()[0] % self._stride == 0]
         found = self._find(file.read_bytes() for file in table.file)
         table = table.iloc[list(found)].reset_index(drop=True).assign(original=False)
         return PhotoSet(name, frozenset({name}), None, table, list(found.values()))
