@@ -41,7 +41,8 @@ def _tested(sides: list[tuple[pd.DataFrame, np.ndarray]], metric: str, units: in
     keys = list(ours.columns[: ours.columns.get_loc("metric")]) or ["metric"]
     both = ours.merge(theirs[[*keys, "value", "supported", "place"]], on=keys, suffixes=("", "_baseline"))
     value, trials = (both["value"] - both["value_baseline"]).to_numpy(), both["trials"].to_numpy(float)
-    variance = variance_between_people(sides[0][1][both["place"]] - sides[1][1][both["place_baseline"]])
+    replicates = sides[0][1][both["place"]] - sides[1][1][both["place_baseline"]]
+    variance = variance_between_people(replicates, units)
     people = np.minimum(both["people"].to_numpy(float), units)
     tested = (both["people"].to_numpy() >= FEWEST_PEOPLE) & np.isfinite(value + variance)
     spare, tests = np.where(tested, people - 1, np.nan), max(tested.sum(), 1)

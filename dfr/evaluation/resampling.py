@@ -78,16 +78,17 @@ def testing_draws(units: int) -> np.ndarray:
     return np.hstack([_drawn_pairs(units, _TESTING_REPLICATES), alone.reshape(units**2, -1)])
 
 
-def variance_between_people(replicates: np.ndarray) -> np.ndarray:
+def variance_between_people(replicates: np.ndarray, units: int) -> np.ndarray:
     """The variance of figures whose replicates of `testing_draws` lie along the last axis.
 
     Drawing people counts the luck of a pair of strangers three times: once for each, and once for the pair.
-    Two of those are taken off again.
+    Two of those are taken off again. Among few `units` the excess is less, by about 4 / `units`.
     """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # no replicate has a value
         people, pairs = (np.nanvar(half, axis=-1) for half in np.split(replicates, 2, axis=-1))
-    return np.asarray(np.maximum(people - 2 * pairs, np.minimum(people, np.maximum(pairs, people / 3))))
+    excess = (2 - 4 / max(units, 2)) * pairs
+    return np.asarray(np.maximum(people - excess, np.minimum(people, np.maximum(pairs, people / 3))))
 
 
 def _drawn_pairs(units: int, replicates: int) -> np.ndarray:
