@@ -66,7 +66,7 @@ def report_overlap(store: Store, folder: Path) -> None:
     is_test = np.where(third == 2, table.groupby("subject").cumcount() % 2, third).astype(bool)
     for name, half in (("train", table[~is_test]), ("test", table[is_test])):
         half.to_csv(folder / f"{name}.csv", index=False)
-        dfr.from_embeddings(store, folder / f"{name}.csv", out=folder / name)
+        dfr.from_embeddings(store.url, folder / f"{name}.csv", out=folder / name)
     found = dfr.audit(folder / "train", against=folder / "test", out=folder / "audit").shared_people
     found, ours = found[found["whole_person"]], set(table["subject"][~is_test])
     shared = ours & set(table["subject"][is_test])
