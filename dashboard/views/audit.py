@@ -88,10 +88,10 @@ def _card(run: Explorer, other: Explorer, name: str, finding: dict[str, Any], de
         + cards.paragraph(f"{scope}: {', '.join(counted)}{why}", bold=True)
     )
 
-    def save(*changes: tuple[np.ndarray, str], new_name: str = "") -> None:
+    def save(*changes: tuple[np.ndarray, str], field: str = "") -> None:
         try:
             for images, decision in changes:
-                subject = st.session_state.get(new_name, "")
+                subject = st.session_state[field] if field else ""
                 save_decision(
                     f"{run.folder}/{RUN_AUDIT}", run.store, images, decision, subject, finding["reason"]
                 )
@@ -113,7 +113,7 @@ def _card(run: Explorer, other: Explorer, name: str, finding: dict[str, Any], de
             )
         with st.popover("Relabel", type=kind("relabel")), st.form(f"form-{key}", border=False):
             st.text_input("New subject", finding.get("suggestion", ""), key=(field := f"subject-{key}"))
-            st.form_submit_button("Save", on_click=save, args=[(rows, "relabel")], kwargs={"new_name": field})
+            st.form_submit_button("Save", on_click=save, args=[(rows, "relabel")], kwargs={"field": field})
         if name == "duplicates":
             swap = [(rows, "keep"), (np.array([partner]), "drop")]
             st.button("Swap", f"swap-{key}", "Keep this image, and drop the original", save, swap)
