@@ -8,6 +8,7 @@ import pytest
 from dashboard_support import PATIENCE_MS, chromium
 from evaluation_support import make_store, people_table
 from playwright.sync_api import expect
+from video_support import frames_of, write_clip
 
 import dfr
 from dfr.status import Status
@@ -50,11 +51,13 @@ def runs(rendered, tmp_path_factory):
     dfr.evaluate(folder / "door", folder.parent / "door.toml", where="subject > p01", out=folder / "door")
     status = np.where(np.arange(30) < 20, Status.OK, Status.PENDING)
     make_store(folder / "unfinished/signatures.zarr", people_table(3).assign(status=status))
-    large = people_table(5001)
-    make_store(folder / "xl/signatures.zarr", large)
+    large = people_table(5001).assign(quality=lambda t: 0.25 + t.index % 70 / 100)
+    make_store(folder / "xl/signatures.zarr", large, faceless=range(100, 120))
     dfr.match(folder / "xl", out=folder / "xl/matches.zarr", limit=60)
     dfr.evaluate(folder / "xl", limit=60, out=folder / "xl")
     shutil.copytree(folder / "main", folder / "erasable")
+    clip = write_clip(folder.parent / "turn.mp4", frames_of(rendered.parent, 1)[::2])
+    dfr.extract(clip, folder / "video/signatures.zarr")
     return folder
 
 

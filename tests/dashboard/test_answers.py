@@ -1,4 +1,4 @@
-"""The usable range, paired differences and quality, in Chromium."""
+"""The usable range, paired differences, quality and video frames, in Chromium."""
 
 import pandas as pd
 from dashboard_support import choose, download, main
@@ -34,3 +34,11 @@ def test_quality_shows_error_against_discard_and_the_poorest_face(page, runs):
     expect(main(page)).to_contain_text(f"Quality {float(dfr.open(runs / 'main').quality.min()):.2f}")
     page.goto("/quality?run=zoom")
     expect(main(page)).to_contain_text("which this run lacks")
+
+
+def test_a_video_shows_each_rows_own_frame(page):
+    page.goto("/pair?run=video&probe=0&reference=2")
+    expect(main(page)).to_contain_text("Both are frames of one clip")
+    cards = main(page).locator("figure:has(img)").filter(has_text="turn.mp4")
+    expect(cards).to_contain_text(["#t=0.000", "#t=0.200"])
+    assert len({card.get_attribute("src") for card in cards.locator("img").all()}) == 2

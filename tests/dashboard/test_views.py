@@ -78,13 +78,18 @@ def test_a_large_run_scores_nothing_unasked(page):
     visits = {
         "Accuracy per pose": "Heatmap: yaw and pitch",
         "Verification": "Open-set search",
+        "Quality": "Quality 0.25",
         "Similarity matrix": "A sample of",
         "One face": "These are among some images only",
         "One pair": "higher is more alike",
+        "Search": "Every face of a group photo",
         "Runs side by side": "Score these runs",
+        "Clusters": "have not been grouped",
+        "Audit": "no finished audit",
     }
     page.goto("/?run=xl&pose=estimated")
     expect(figure(page, "Images")).to_have_text("50,010")
+    expect(main(page).locator("figure")).to_have_count(6)  # one row of the failures
     for name, words in visits.items():
         settle(page)
         page.get_by_role("link", name=name).click()
