@@ -204,7 +204,8 @@ class Tracker:
             # A new face in the place of a lost one is a cut, or the same face in another light.
             others += [each.expected(time) for each in hidden if track]
             if any(_are_near(seen.head, other, _CROWDED) for other in others):
-                self._open = [each for each in self._open if each is not track]
+                covered = [each for each in hidden if _are_near(seen.head, each.expected(time), _CROWDED)]
+                self._open = [each for each in self._open if each is not track and each not in covered]
                 continue
             if track is None:
                 self._open = [each for each in self._open if not _are_near(seen.head, each.head, _CROWDED)]

@@ -1,4 +1,5 @@
 import shutil
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -10,9 +11,10 @@ from video_support import frames_of, write_clip
 import dfr
 from dfr.errors import DfrError
 from dfr.evaluation import verification
+from dfr.faces.crops import Window
 from dfr.jobs.extract import clips
 from dfr.jobs.strangers import sample_of
-from dfr.pipeline.tracking import Tracker
+from dfr.pipeline.tracking import Frame, Tracker, _Sighting
 from dfr.store.reading import Store
 
 PEOPLE = {"ann": 1, "bob": 2, "cat": 3}
@@ -219,3 +221,12 @@ def test_after_a_cut_the_subject_is_found_again_and_a_stranger_is_not_taken_for_
     found = dfr.extract(write_clip(tmp_path / "cuts.mp4", frames), tmp_path / "s.zarr")
     assert not {0.4, 0.5} & set(found.frame_time.values)
     assert found.yaw.values == pytest.approx([-30, -15, 0, 15, 30], abs=8)
+
+
+def test_a_passer_by_does_not_take_over_the_track_of_a_face_that_they_hide():
+    tracker, found = Tracker(Mock()), Mock(pose=(0, 0, 0))
+    for step, places in enumerate([[300, 140], [300, 180], [220], [260], [300], [340]]):
+        frame = Frame(100 * step, ())
+        seen = [_Sighting(frame, found, Window(x, 0, 100, 0), 1, np.ones(1)) for x in places]
+        tracker._link(seen, frame.time)
+    assert tracker._tracks[0].end == 100
