@@ -86,8 +86,9 @@ def _menu() -> str:
     name = st.session_state["run"] = url.text("run") or names[0]
     with st.sidebar:
         with st.container(gap="xxsmall"):
+            shared = url.shared()
             for page in st.session_state["pages"].values():
-                st.page_link(page, query_params=url.shared())
+                st.page_link(page, query_params=shared)
         if names != [name]:
             others = [key for key in st.query_params if key != "run"]
             known = name in names

@@ -66,7 +66,8 @@ def chart(figure: go.Figure, name: str, on_click: Callable[[dict[str, Any]], Non
             clicks[name] += 1
             on_click(points[0])
 
-    figure.update_xaxes(fixedrange=True).update_yaxes(fixedrange=True)
+    for axis in (*figure.select_xaxes(), *figure.select_yaxes()):
+        axis.fixedrange = True
     st.plotly_chart(figure, theme=None, key=key, config=settings, on_select=clicked, selection_mode="points")
 
 

@@ -85,7 +85,6 @@ def toggle(label: str, key: str, default: bool = False, **options: Any) -> bool:
 def choice(
     label: str, key: str, choices: Sequence[Value], default: Value | None = None, **options: Any
 ) -> Value:
-    value = next(
-        (each for each in choices if str(each) == text(key)), default if default in choices else choices[0]
-    )
+    wanted, usual = text(key), default if default in choices else choices[0]
+    value = next((each for each in choices if str(each) == wanted), usual)
     return bound(st.selectbox, label, key, value, choices, **options)

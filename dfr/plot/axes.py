@@ -11,12 +11,12 @@ from dfr.plot.style import text
 
 def places(images: Images, table: pd.DataFrame, name: str) -> pd.DataFrame:
     """The groups in order. Angles run without a gap, so an empty bin keeps its place."""
-    groups = table[[name]]
-    if name in ANGLES:
-        angle, used = name.removeprefix("gallery_"), table[name][np.isfinite(table[name])]
-        every = images.groups(angle)[1][angle]
-        groups = pd.concat([table[name], every[every.between(used.min(), used.max())]]).to_frame(name)
-    return groups.drop_duplicates().sort_values(name)
+    if name not in ANGLES:
+        return table[[name]].drop_duplicates().sort_values(name)
+    angle, centres = name.removeprefix("gallery_"), table[name].to_numpy()
+    used, every = centres[np.isfinite(centres)], images.groups(angle)[1][angle].to_numpy()
+    between = (every >= used.min(initial=np.inf)) & (every <= used.max(initial=-np.inf))
+    return pd.DataFrame({name: np.union1d(centres, every[between])})
 
 
 def off_axis(table: pd.DataFrame, name: str) -> np.ndarray:
@@ -40,7 +40,7 @@ def hover(table: pd.DataFrame) -> list[str]:
     return [
         f"<b>{figure_text(row['metric'], row['value'])}</b> {interval_text(row)}<br>"
         f"{row['trials']:,} trials, {row['people']:,} people" + "<br>too few counts" * (not row["supported"])
-        for row in table.to_dict("records")
+        for row in (dict(zip(table.columns, cells, strict=True)) for cells in table.to_numpy(object))
     ]
 
 

@@ -24,21 +24,23 @@ def roc(results: Results, *, threshold: float | None = None) -> go.Figure:
 
 def det(results: Results, *, threshold: float | None = None) -> go.Figure:
     """False rejects against false accepts, on normal deviate axes."""
-    drawn = figure("False accept rate", "False reject rate")
-    curves = _draw(drawn, results, "curve", probit, probit, threshold)
     ticks = {"tickvals": probit(_DET_TICKS), "ticktext": [f"{100 * rate:g}%" for rate in _DET_TICKS]}
+    drawn = figure("False accept rate", "False reject rate", xaxis=ticks, yaxis=ticks)
+    curves = _draw(drawn, results, "curve", probit, probit, threshold)
     x, y = (
         probit(np.array([0.5 / max(20, *(getattr(curve, kind) for curve in curves)), 0.97]))
         for kind in ("non_mated", "mated")
     )
-    return drawn.update_layout(xaxis={**ticks, "range": x}, yaxis={**ticks, "range": y})
+    drawn.layout.xaxis.range, drawn.layout.yaxis.range = x, y
+    return drawn
 
 
 def open_set(results: Results) -> go.Figure:
     """FNIR against FPIR."""
-    drawn = figure("FPIR: strangers given a name", "FNIR: people missed", yaxis_tickformat=".0%")
+    axis = {"tickformat": ".0%", "rangemode": "tozero"}
+    drawn = figure("FPIR: strangers given a name", "FNIR: people missed", yaxis=axis)
     curves = _draw(drawn, results, "open_set_curve", lambda rate: rate, lambda rate: rate, None)
-    return _logarithmic(drawn.update_yaxes(rangemode="tozero"), curves)
+    return _logarithmic(drawn, curves)
 
 
 def cmc(results: Results) -> go.Figure:
@@ -101,7 +103,8 @@ def scores(result: Evaluation, *, threshold: float | None = None) -> go.Figure:
         )
     threshold = result.threshold if threshold is None else threshold
     if np.isfinite(threshold):
-        drawn.add_vline(threshold, line={"color": INK, "dash": "dash", "width": 1.5})
+        line = {"color": INK, "dash": "dash", "width": 1.5}
+        drawn.add_shape(type="line", x0=threshold, x1=threshold, y0=0, y1=1, yref="y domain", line=line)
     return name_selection(drawn, result)
 
 
@@ -127,12 +130,14 @@ def _draw(drawn: go.Figure, results: Results, kind: str, x: Axis, y: Axis, mark:
             drawn.add_scatter(
                 x=x(accepted), y=y(rejected), marker={"color": INK, "size": 10}, hoverinfo="skip"
             )
-    name_selection(drawn, results).update_layout(showlegend=len(curves) > 1)
+    name_selection(drawn, results).layout.showlegend = len(curves) > 1
     return curves
 
 
 def _logarithmic(drawn: go.Figure, curves: list[Curve]) -> go.Figure:
     lowest = -np.log10(max(10, *(curve.non_mated for curve in curves)))
     ticks = 10.0 ** np.arange(np.ceil(lowest), 1)
-    labels = [f"{100 * tick:g}%" for tick in ticks]
-    return drawn.update_xaxes(type="log", range=[lowest, 0.02], tickvals=ticks, ticktext=labels)
+    axis = drawn.layout.xaxis
+    axis.type, axis.range = "log", [lowest, 0.02]
+    axis.tickvals, axis.ticktext = ticks, [f"{100 * tick:g}%" for tick in ticks]
+    return drawn

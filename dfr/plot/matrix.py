@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -16,8 +17,18 @@ _MARGIN = {"l": 170, "r": 100, "b": 120}
 
 def matrix(window: Window, label: Callable[[np.ndarray], list[str]]) -> go.Figure:
     """`label` names store rows. The axes count places in the order, and a click reports one on each."""
-    drawn = figure("Gallery", "Probe", height=700, showlegend=False, margin=_MARGIN)
     edges = {"x": window.gallery.edges - 0.5, "y": window.probes.edges - 0.5}
+    axes: dict[str, dict[str, Any]] = {"xaxis": {"tickangle": 30}, "yaxis": {"scaleanchor": "x"}}
+    for name, side in (("x", window.gallery), ("y", window.probes)):
+        cells, places = _spread(side, _TICKS)
+        axes[f"{name}axis"] |= {
+            "tickvals": places,
+            "ticktext": [text(words[:32]) for words in label(side.rows[cells])],
+            "range": edges[name][[0, -1] if name == "x" else [-1, 0]],
+            "showgrid": False,
+            "constrain": "domain",
+        }
+    drawn = figure("Gallery", "Probe", height=700, showlegend=False, margin=_MARGIN, **axes)
     finite = window.scores[np.isfinite(window.scores)]
     # One duplicate's score would leave all the others dark.
     limits = (
@@ -35,12 +46,7 @@ def matrix(window: Window, label: Callable[[np.ndarray], list[str]]) -> go.Figur
         for columns, gallery in across
     ]
     add_targets(drawn, np.tile(x, len(y)), np.repeat(y, len(x)), hover)
-    for name, side in (("x", window.gallery), ("y", window.probes)):
-        cells, places = _spread(side, _TICKS)
-        bounds = edges[name][[0, -1] if name == "x" else [-1, 0]]
-        ticks = {"tickvals": places, "ticktext": [text(words[:32]) for words in label(side.rows[cells])]}
-        drawn.layout[f"{name}axis"].update(ticks, range=bounds, showgrid=False, constrain="domain")
-    return drawn.update_layout(xaxis_tickangle=30, yaxis_scaleanchor="x")
+    return drawn
 
 
 def _blocks(side: Side, label: Callable[[np.ndarray], list[str]]) -> list[tuple[slice, str]]:

@@ -91,9 +91,9 @@ def name_selection(drawn: go.Figure, results: Results, caption: str = "") -> go.
     place = {"x": 0.01, "y": 1, "yanchor": "top", "pad_t": 14}
     title = {"text": "<br>".join(map(text, lines)), "font_size": 11, **place}
     room = 10 + 15 * len(lines)
-    return drawn.update_layout(
-        title=title, margin_t=drawn.layout.margin.t + room, height=drawn.layout.height + room
-    )
+    layout = drawn.layout  # set one by one, which is several times quicker than `update_layout`
+    layout.title, layout.margin.t, layout.height = title, layout.margin.t + room, layout.height + room
+    return drawn
 
 
 def add_targets(drawn: go.Figure, x: Any, y: Any, hover: list[str]) -> None:
