@@ -144,7 +144,7 @@ def main() -> None:
         print(f"{kind}: {faces.sizes['image']} rows in {time.process_time() - started:.1f} s of CPU")
         labelled[kind] = dfr.evaluate(with_labels(store, poses), published)
         estimated[kind] = dfr.evaluate(store, protocol)
-    print(f"Frames that show someone else: {count_strays(given.work, name, given.crossing)}")
+    print(f"Frames whose face is out of place: {count_strays(given.work, name, given.crossing)}")
     for title, results in (("Pointing'04's protocol", labelled), ("All probes, estimated pose", estimated)):
         for metric in ("rank1", "frr"):
             overall = ", ".join(f"{kind} {result.metrics[metric]:.1%}" for kind, result in results.items())
