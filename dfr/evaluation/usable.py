@@ -223,7 +223,8 @@ def _operating_point(result: RatedTrials) -> str:
     used = result.pose_thresholds.query("non_mated_pairs > 0")["threshold"]
     cuts = f"threshold {result.threshold:.3g}"
     if result.is_judged_by_pose:
-        cuts = f"thresholds {used.min():.3g} to {used.max():.3g} by pose"
+        low, high = f"{used.min():.3g}", f"{used.max():.3g}"
+        cuts = f"threshold {low}" if low == high else f"thresholds {low} to {high} by pose"
     rate = f"At a false match rate of {100 * result.options.fmr:g}%"
     return f"{rate} ({cuts})" if np.isfinite(result.threshold) else rate
 

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
     from dfr.store.reading import Store
 
 # These say which photo a row holds. A Dataset may drop them, but not change them.
-_IDENTITY = ("path", "source_index", "content_hash", *schema.BOOKKEEPING)
+_IDENTITY = ("path", "source_index", "content_hash")
+# Always the store's own. `Dataset.where` turns the stamps into floats, which rounds them.
+_INHERITED = ("status", *schema.BOOKKEEPING)
 _COMPARED_VALUES = 1 << 22  # at a time
 
 
@@ -71,12 +73,12 @@ def changed_contents(dataset: xr.Dataset, store: "Store") -> Contents | None:
     status[store.status == Status.ERASED] = Status.ERASED
     scoring = Scoring.model_validate(dataset.attrs.get("scoring", store.attrs["scoring"]))
     documents = {name: store.documents[name] for name in store.documents if name not in store.variables}
-    documents |= {name: store.documents[name] for name in ("status", *_IDENTITY) if name in store.documents}
+    documents |= {name: store.documents[name] for name in _INHERITED + _IDENTITY if name in store.documents}
     values: dict[str, Any] = {}
     for declared, variable in _variables(dataset, _as_typed(scoring, dataset)):
         name = declared.name
         column = None if variable is None else _Column(declared, variable, status[rows])
-        if name == "status" or (name in _IDENTITY and column is None):
+        if name in _INHERITED or (name in _IDENTITY and column is None):
             continue
         if name in store.variables and column and column.equals(store, rows):
             documents[name] = store.documents[name]

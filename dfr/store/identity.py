@@ -106,6 +106,8 @@ def _with_lone_paths(table: pd.DataFrame) -> pd.DataFrame:
 def _numbered(table: pd.DataFrame, wanted: np.ndarray, evidence: Sequence[str]) -> pd.DataFrame:
     known = (table[[name for name in evidence if name != "hint_stamp"]] != "").all(axis=1)
     keys = table.loc[wanted & known, list(evidence)]
+    if "hint_stamp" in evidence:  # a Dataset that was saved after `where` has it rounded to a float
+        keys = keys.astype({"hint_stamp": float})
     return keys.assign(repeat=keys.groupby(list(evidence)).cumcount(), row=keys.index)
 
 

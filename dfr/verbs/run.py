@@ -196,8 +196,8 @@ def run_in(
 
     results: list[Evaluation] = []
     unmatched = []
+    _tell_outcomes(dict(zip(runs, stores, strict=True)))
     for folder, store in zip(runs, stores, strict=True):
-        log.info("%s\n", dfr.info(store).outcome())
         # That report needs every pair anyway, and gets them from the pass that finds the neighbours.
         if top_k and _is_of_all_pairs(store, protocol, fresh):
             match(folder, store, histograms=True)
@@ -213,6 +213,15 @@ def run_in(
         if not results[place].protocol:  # without labels, the closest pairs are what a report shows
             results[place] = report(folder)
     return results
+
+
+def _tell_outcomes(stores: dict[str, Store]) -> None:
+    """Once for the runs that agree, after their names if there are several."""
+    alike: dict[str, list[str]] = {}
+    for folder, store in stores.items():
+        alike.setdefault(dfr.info(store).outcome(), []).append(folder.rpartition("/")[2])
+    for outcome, names in alike.items():
+        log.info("%s%s\n", f"{', '.join(names)}:\n" * (len(stores) > 1), outcome)
 
 
 def _is_of_all_pairs(store: Store, protocol: Location | None, fresh: bool) -> bool:

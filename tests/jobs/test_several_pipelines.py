@@ -33,8 +33,9 @@ def test_one_pass_gives_a_run_per_pipeline_and_their_comparison(
     rendered, rendered_run, tmp_path, cli, opened, searched
 ):
     out, few = tmp_path / "runs", ("--top-k", 0)
-    printed = cli("run", rendered, "--out", out, "--pipeline", "prfs-lbp", "--pipeline", "default", *few).out
-    assert len(opened) == len(searched) == 30 and "prfs-lbp/report.html" in printed
+    printed = cli("run", rendered, "--out", out, "--pipeline", "prfs-lbp", "--pipeline", "default", *few)
+    assert len(opened) == len(searched) == 30 and "prfs-lbp/report.html" in printed.out
+    assert printed.err.count("30 images: ") == printed.err.count("prfs-lbp, default:\n30 images: ") == 1
     assert_same_rows(out / "default/signatures.zarr", rendered_run / "signatures.zarr")
     assert not (out / "default/matches.zarr").exists()
 

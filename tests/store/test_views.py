@@ -17,6 +17,7 @@ import dfr
 from dfr import DfrError, Status
 from dfr.matching.scoring import Part, Patches, Scoring
 from dfr.store.arrays import write_store
+from dfr.store.identity import identities, same_photos
 from dfr.store.reading import Store
 
 TABLE = people_table(people=8, repeats=1)
@@ -79,6 +80,18 @@ def test_a_subset_gives_the_figures_of_a_condition_also_when_saved(store, subset
     assert "its own" not in result.selection.text.replace("its own order", "")
     faces.to_zarr(tmp_path / "saved.zarr")
     assert metrics(tmp_path / "saved.zarr") == metrics(xr.open_zarr(tmp_path / "saved.zarr")) == expected
+
+
+def test_where_may_round_the_stamps_of_real_files(tmp_path):
+    stamps = np.random.default_rng(0).integers(2**60, 2**62, len(TABLE))
+    store = make_store(tmp_path / "s.zarr", TABLE.assign(file_stamp=stamps, hint_stamp=stamps))
+    faces = store.dataset()
+    assert (store.read("hint_stamp") == stamps).all()
+    subset = faces.where(faces.label_yaw >= 0, drop=True)
+    assert metrics(subset) == metrics(faces, where="label_yaw >= 0")
+    subset.to_zarr(tmp_path / "saved.zarr")
+    found = same_photos(identities(Store.of(tmp_path / "saved.zarr")), identities(store))
+    assert (found[subset.image] == subset.image).all()
 
 
 def test_an_unchanged_dataset_is_its_store(store):
