@@ -20,7 +20,7 @@ from dfr.pipeline.views import FaceView, view_face
 from dfr.store.reading import Store
 from dfr.words import count
 
-_SLAB_ROWS = 16384
+_BATCH_ROWS = 16384
 
 
 class StoredFace(NamedTuple):
@@ -52,8 +52,8 @@ class StoredFace(NamedTuple):
 def stored_faces(store: Store, rows: np.ndarray, together: int) -> Iterator[list[StoredFace]]:
     names = ["content_hash", "landmarks", "camera_parameters", "shape_coefficients"]
     names += [hints.LANDMARKS] * (hints.LANDMARKS in store.documents)
-    for slab in spans(len(rows), _SLAB_ROWS):
-        own = rows[slab]
+    for batch in spans(len(rows), _BATCH_ROWS):
+        own = rows[batch]
         facts = (store.read(name, own) for name in names)
         faces = list(map(StoredFace, own.tolist(), store.origins(own), *facts))
         yield from (faces[span] for span in spans(len(faces), together))

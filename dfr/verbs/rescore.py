@@ -118,8 +118,8 @@ def _tasks(
     probes: Store, gallery: Store, lines: dict, candidates: np.ndarray, together: int
 ) -> Iterator[list]:
     """Candidates lie all over the gallery, so those of many probes are read in one pass."""
-    slab = max(block_faces(gallery.scoring) // max(map(len, lines.values()), default=1), 1)
-    for faces in stored_faces(probes, np.array(list(lines), int), slab):
+    at_once = max(block_faces(gallery.scoring) // max(map(len, lines.values()), default=1), 1)
+    for faces in stored_faces(probes, np.array(list(lines), int), at_once):
         rows = np.unique(np.concatenate([candidates[lines[face.row]] for face in faces]))
         shapes, signatures = gallery.read("shape_coefficients", rows), read_signatures(gallery, rows)
         listed = []
