@@ -91,7 +91,8 @@ def _shared_people(
             pairs.sort_values(["group", "pull"], ascending=[True, False]).groupby("group").head(_CANDIDATES)
         )
         ends = pairs[["group", "person"]].to_numpy(int)
-        links = [members.links(*ends[span].T, yaw, evidence) for span in spans(len(ends), _LINKS_AT_ONCE)]
+        batches = spans(len(ends), _LINKS_AT_ONCE)
+        links = [members.links(ends[span, 0], ends[span, 1], yaw, evidence) for span in batches]
         pairs = pairs.assign(evidence=np.concatenate([[], *links]), images=np.bincount(groups)[ends[:, 0]])
         return (
             pairs[pairs["evidence"] >= needed]

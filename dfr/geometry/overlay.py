@@ -85,7 +85,7 @@ def share_within(ours: Picture, theirs: Picture, to_theirs: np.ndarray) -> float
     """How much of our photo the other shows."""
 
     def corners(picture: Picture) -> np.ndarray:
-        return np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32) * np.float32(picture.photo.size) - 0.5
+        return (np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * picture.photo.size - 0.5).astype(np.float32)
 
     frame = cv2.transform(corners(ours)[None], to_theirs[:2])[0]
     return cv2.intersectConvexConvex(frame, corners(theirs))[0] / cv2.contourArea(frame)
@@ -125,7 +125,7 @@ def refine(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray | None:
     """The 3 × 3 affine map from `ours` to `theirs`, which nearly fit. None if the search goes astray."""
     start = np.eye(2, 3, dtype=np.float32)
     try:
-        _, nudge = cv2.findTransformECC(ours, theirs, start, cv2.MOTION_AFFINE, _STEPS, None, 3)
+        _, nudge = cv2.findTransformECC(ours, theirs, start, cv2.MOTION_AFFINE, _STEPS, None, 3)  # type: ignore[call-overload]
     except cv2.error:
         return None
     return np.vstack([nudge, [0, 0, 1]])

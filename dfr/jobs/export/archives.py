@@ -39,7 +39,7 @@ def write_archives(
 
     `images` takes some of their index, and yields each with its image, in that order. It may leave some out.
     """
-    places = {}
+    places: dict[int, str] = {}
     for split, own in lines.groupby(lines.get("split", pd.Series("", lines.index))):
         # Loaders read shards from end to end, so people are mixed. RecordIO gives each a range of keys.
         own = (
@@ -48,7 +48,7 @@ def write_archives(
             else own.sort_values("class", kind="stable")
         )
         people = dict(zip(own.index, zip(own["subject"], map(int, own["class"]), strict=True), strict=True))
-        samples = (Sample(key, *people[key], image) for key, image in images(own.index.to_numpy()))
+        samples = (Sample._make((key, *people[key], image)) for key, image in images(own.index.to_numpy()))
         stem = f"{split}/{split}" if split else "train"
         places |= (
             _write_shards(out, stem, samples)
