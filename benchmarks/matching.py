@@ -22,6 +22,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import psutil
+from matching_peers import PEERS
 from scipy.special import ndtri
 
 from dfr.datasets.synthetic import render_people
@@ -128,7 +129,7 @@ class Bench:
         for title, sizes in jobs.items():
             stores = [self.store(f"{len(sizes)}-{seed}", size, seed) for seed, size in enumerate(sizes)]
             files = [self.as_floats(store) for store in stores]
-            costs: dict[str, list[Cost]] = {"dfr": [], "faiss": [], "blas": []}
+            costs: dict[str, list[Cost]] = {name: [] for name in ("dfr", *args.peers)}
             for _ in range(args.repeats):
                 for name, own in costs.items():
                     own.append(self.match(*stores) if name == "dfr" else measure(*PEER, name, *files))
@@ -136,8 +137,8 @@ class Bench:
             print(f"\nTop 10, {title}")
             for name, cost in best.items():
                 report(name, cost)
-            wall, cpu, _ = np.min([best["faiss"], best["blas"]], axis=0) / best["dfr"]
-            print(f"  dfr is {wall:.2f}x as fast as the faster peer ({cpu:.2f}x by CPU time)")
+            wall, cpu, _ = np.min([best[name] for name in args.peers], axis=0) / best["dfr"]
+            print(f"  dfr is {wall:.2f}x as fast as the fastest peer ({cpu:.2f}x by CPU time)")
 
     def scale(self) -> None:
         store = self.store("store", self.args.faces)
@@ -196,6 +197,7 @@ def main() -> None:
     parser.add_argument("job", choices=("peers", "scale", "search", "error"))
     parser.add_argument("--pipeline", default="default")
     parser.add_argument("--model")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--probes", type=int, default=20_000)
     parser.add_argument("--gallery", type=int, default=200_000)
     parser.add_argument("--all-pairs", type=int, default=100_000)

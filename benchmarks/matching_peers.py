@@ -1,4 +1,4 @@
-"""The peers of matching.py: `python matching_peers.py faiss|blas PROBES.npy [GALLERY.npy]`, on every core."""
+"""The peers of matching.py, on every core: `python matching_peers.py faiss|blas|product PROBES [GALLERY]`."""
 
 import os
 import sys
@@ -46,9 +46,21 @@ def with_blas(probes: np.ndarray, gallery: np.ndarray, k: int) -> np.ndarray:
         return np.concatenate(list(threads.map(best_of, blocks)))
 
 
+def product_alone(probes: np.ndarray, gallery: np.ndarray, _k: int) -> np.ndarray:
+    """Every score in float32, with no ranking: the least that a peer must do."""
+    scores = np.empty((BLOCK, BLOCK), np.float32)
+    for down in range(0, len(probes), BLOCK):
+        for across in range(0, len(gallery), BLOCK):
+            ours, theirs = probes[down : down + BLOCK], gallery[across : across + BLOCK]
+            np.matmul(ours, theirs.T, out=scores[: len(ours), : len(theirs)])
+    return scores[0]
+
+
+PEERS = {"faiss": with_faiss, "blas": with_blas, "product": product_alone}
+
 if __name__ == "__main__":
     peer, *files = sys.argv[1:]
     sides = [np.load(file, mmap_mode="r") for file in files]
     # Within one set, each vector also finds itself.
-    found = {"faiss": with_faiss, "blas": with_blas}[peer](sides[0], sides[-1], 10 + (len(sides) == 1))
+    found = PEERS[peer](sides[0], sides[-1], 10 + (len(sides) == 1))
     np.save(f"{files[0]}.neighbours.npy", found)
