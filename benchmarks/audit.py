@@ -85,7 +85,7 @@ def report_names(store: Store) -> None:
     enrolled = clean[clean["truth"].isin(clean["truth"].unique()[::2])].groupby("truth").head(5)
     probes, rows = clean.drop(enrolled.index), enrolled.index.to_numpy()
     faces = read_signatures(store, probes.index.to_numpy())
-    seen = list(map(Conditions, *conditions_of(store, probes.index.to_numpy())))
+    seen = list(map(Conditions, *conditions_of(store, probes.index.to_numpy()), strict=True))
     scores, known = score_store(store, rows, faces), probes["truth"].isin(enrolled["truth"]).to_numpy()
     gallery = Gallery(store, rows, store_bounds(store, rows))
     for fusion in ("mean", "max"):

@@ -19,7 +19,7 @@ from dfr.faces.decode import Photo
 from dfr.jobs.extract.task import TOGETHER
 from dfr.matching.blocks import spans
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.loading import load_pipeline
 from dfr.pipeline.reading import find_pipeline, pipeline_names, read_settings
 
@@ -31,7 +31,7 @@ def sample(photos: Path, count: int) -> list[bytes]:
 
 def extract_all(extractor: Extractor, files: list[bytes]) -> None:
     for span in spans(len(files), TOGETHER):
-        extractor.extract_batch([(Photo(file), Hints()) for file in files[span]])
+        extractor.extract_batch([(Photo(file), Annotation()) for file in files[span]])
 
 
 def milliseconds(extract: Callable[[list[bytes]], object], files: list[bytes]) -> float:

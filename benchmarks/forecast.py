@@ -75,7 +75,9 @@ def compare_set(
     photos[photos.group == _FRONT].to_csv(folder / "frontal.csv", index=False)
     stores = [folder / f"{each.stem}.zarr" for each in pipelines]
     execution = Execution.of(workers, None)
-    extract_stores(folder / "all.csv", list(map(Target, stores, pipelines)), Choices(), execution)
+    extract_stores(
+        folder / "all.csv", list(map(Target, stores, pipelines, strict=True)), Choices(), execution
+    )
 
     poses = dfr.open(stores[0])[["yaw", "pitch"]].to_dataframe().reset_index(drop=True)
     turned = photos.group != _FRONT
@@ -86,7 +88,9 @@ def compare_set(
     grid = {angle: np.r_[angles, -angles] if angle == "yaw" else angles, other: np.unique(across[turned])}
     sweeps = [folder / f"{each.stem}-sweep.zarr" for each in pipelines]
     choices = Choices(sweep=checked_axes({"yaws": grid["yaw"], "pitches": grid["pitch"]}))
-    extract_stores(folder / "frontal.csv", list(map(Target, sweeps, pipelines)), choices, execution)
+    extract_stores(
+        folder / "frontal.csv", list(map(Target, sweeps, pipelines, strict=True)), choices, execution
+    )
 
     protocol = folder / "real.toml"
     protocol.write_text('gallery = "gallery == 1"\nprobes = "probe == 1"\n')

@@ -88,7 +88,7 @@ def download_table(
 ) -> None:
     """A table `of` an evaluation says which images that selected."""
     download(
-        label, f"{name}.csv", lambda: plot.tables.csv_bytes(of.selection.stamp(make()) if of else make())
+        label, f"{name}.csv", lambda: plot.tables.csv_bytes(of.selection.noted_in(make()) if of else make())
     )
 
 

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import streamlit as st
 
-Value = TypeVar("Value")
 # What holds for every page, and so goes along with every link.
 _SHARED = (
     "protocol",
@@ -82,7 +81,7 @@ def toggle(label: str, key: str, default: bool = False, **options: Any) -> bool:
     return bool(bound(st.toggle, label, key, flag(key, default), **options))
 
 
-def choice(
+def choice[Value](
     label: str, key: str, choices: Sequence[Value], default: Value | None = None, **options: Any
 ) -> Value:
     wanted, usual = text(key), default if default in choices else choices[0]

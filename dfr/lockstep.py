@@ -5,15 +5,13 @@ fifth of the time. The work is written for one photo, as a generator that yields
 """
 
 from collections.abc import Generator, Iterable
-from typing import TypeVar
 
 from dfr.status import ImageError
 
-Result = TypeVar("Result")
-Steps = Generator[None, None, Result]
+type Steps[Result] = Generator[None, None, Result]
 
 
-def in_lockstep(jobs: Iterable[Steps[Result]]) -> list[Result | ImageError]:
+def in_lockstep[Result](jobs: Iterable[Steps[Result]]) -> list[Result | ImageError]:
     """What each job returns, or the ImageError that it raises."""
     running = dict(enumerate(jobs))
     outcomes: dict[int, Result | ImageError] = {}
@@ -30,7 +28,7 @@ def in_lockstep(jobs: Iterable[Steps[Result]]) -> list[Result | ImageError]:
     return [outcomes[index] for index in sorted(outcomes)]
 
 
-def alone(job: Steps[Result]) -> Result:
+def alone[Result](job: Steps[Result]) -> Result:
     (outcome,) = in_lockstep([job])
     if isinstance(outcome, ImageError):
         raise outcome

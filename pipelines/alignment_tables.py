@@ -16,7 +16,7 @@ from dfr.faces.downloads import load_networks
 from dfr.faces.mesh import MESH_MARGIN, FaceMesh, window_for
 from dfr.geometry.profile_marks import refine_profile
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.finder import surroundings
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError
@@ -122,7 +122,7 @@ def _mirrored(public: PublicFaces) -> tuple[float, float, float]:
             photo.pixels()
             start = time.process_time()
             try:
-                poses.append(finder.subject(photo, Hints()).pose)
+                poses.append(finder.subject(photo, Annotation()).pose)
             except ImageError:
                 break
             finally:

@@ -18,7 +18,7 @@ from dfr.geometry.rendering import render
 from dfr.geometry.shape_model import LinearPoints
 from dfr.geometry.studio import Person, Studio
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.finder import FaceFinder
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError
@@ -52,7 +52,7 @@ def turned_photos(data: Path, finder: FaceFinder, seed: int) -> Iterator[Head]:
     grid = LinearPoints(*(part.astype(np.float32) for part in grid))
     for file in unseen.groupby("person").file.first().sample(frac=1, random_state=seed):
         photo = Photo(file.read_bytes())
-        face = finder.subject(photo, Hints())
+        face = finder.subject(photo, Annotation())
         if abs(face.pose.yaw) <= 15:
             yield partial(_turned, grid.at(face.fit.shape), whole_skin(photo, face.fit, grid).texture)
 
@@ -71,7 +71,9 @@ def angle_errors(finder: FaceFinder, heads: Iterable[Head], poses: list[tuple[in
         for yaw, pitch in poses:
             truth = (-yaw if pitch and number % 2 else yaw, pitch, 0)
             try:
-                errors = np.abs(np.subtract(finder.subject(as_photo(head(*truth[:2])), Hints()).pose, truth))
+                errors = np.abs(
+                    np.subtract(finder.subject(as_photo(head(*truth[:2])), Annotation()).pose, truth)
+                )
             except ImageError:
                 errors = np.full(3, np.inf)
             rows.append((yaw, pitch, *errors))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dfr.faces.decode import Photo
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.finder import FaceFinder
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError
@@ -15,7 +15,7 @@ _SUFFIXES = {".jpg", ".jpeg", ".png", ".pgm", ".webp"}
 
 def shows_a_face(finder: FaceFinder, file: Path) -> bool:
     try:
-        finder.subject(Photo(file.read_bytes()), Hints())
+        finder.subject(Photo(file.read_bytes()), Annotation())
     except ImageError:
         return False
     return True

@@ -38,7 +38,7 @@ def unseen_pipelines(public: PublicFaces, pipeline_of: Callable[[int], Pipeline]
     """Each rotation's, with an alignment and a calibration from the other rotations' people."""
     photos, pipelines = public.photos, [pipeline_of(rotation) for rotation in range(ROTATIONS)]
     rows = [public.rows(scored_in(photos, rotation) & _calibrating(photos)) for rotation in range(ROTATIONS)]
-    faces = list(map(public.signatures, pipelines, rows))
+    faces = list(map(public.signatures, pipelines, rows, strict=True))
 
     def unseen(rotation: int, pipeline: Pipeline) -> Pipeline:
         if public.alignment == "profile":

@@ -16,7 +16,7 @@ from dfr.faces.decode import Photo
 from dfr.matching.scoring import Scoring
 from dfr.matching.tiles import Signatures, score_pairs, score_tile
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.finder import Found, refined
 from dfr.pipeline.loading import Pipeline, load_pipeline
 from dfr.status import ImageError
@@ -132,7 +132,7 @@ class PublicFaces:
         faces: list[Found | None] = []
         for file, index in zip(tqdm(self.photos.file, "aligning", mininterval=20), choice, strict=True):
             try:
-                faces.append(finders[index].subject(Photo(file.read_bytes()), Hints()))
+                faces.append(finders[index].subject(Photo(file.read_bytes()), Annotation()))
             except ImageError:
                 faces.append(None)
         return faces

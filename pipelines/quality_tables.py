@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw, ImageFilter, ImageOps
 from dfr.faces.decode import Photo
 from dfr.matching.tiles import Signatures, score_tile
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.finder import Found
 from dfr.pipeline.loading import Pipeline, load_pipeline
 from dfr.status import ImageError
@@ -112,7 +112,7 @@ def degraded_faces(public: PublicFaces, rows: np.ndarray, kinds: dict[str, Damag
     for file, kind in zip(public.photos.file[rows], poor.kind, strict=True):
         kinds[kind](Image.open(file).convert("RGB"), rng).save(data := io.BytesIO(), "BMP")
         try:
-            found.append(finder.subject(Photo(data.getvalue()), Hints()))
+            found.append(finder.subject(Photo(data.getvalue()), Annotation()))
         except ImageError:
             found.append(None)
     return Faces(pd.concat([clear, poor], ignore_index=True), found)

@@ -9,7 +9,7 @@ from scipy.spatial import procrustes
 from dfr.faces.decode import Photo
 from dfr.geometry.studio import Studio
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError
 
@@ -36,7 +36,7 @@ def shape_errors(alignment: str = "profile", people: int = 100) -> dict[str, dic
             pixels, truth = studio.photo(studio.person(), yaw)
             Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=92)
             try:
-                found = extractor.finder.subject(Photo(file.getvalue()), Hints())
+                found = extractor.finder.subject(Photo(file.getvalue()), Annotation())
             except ImageError:
                 continue
             exact = found._replace(landmarks=model.markup.seen(truth)[:, :2])

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from dfr.faces.decode import Photo
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.finder import Found
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError
@@ -175,7 +175,7 @@ class VerdictSets:
             DEGRADATIONS[degradation](photo, landmarks, rng).save(buffer := io.BytesIO(), "BMP")
             return buffer.getvalue()
 
-        found = self._find(map(degraded, clear.table.file, clear.faces))
+        found = self._find(map(degraded, clear.table.file, clear.faces, strict=True))
         table = pd.concat(
             [clear.table.iloc[list(found)], clear.table.assign(original=True)], ignore_index=True
         )
@@ -186,7 +186,7 @@ class VerdictSets:
         found = {}
         for number, photo in enumerate(photos):
             with suppress(ImageError):
-                found[number] = self._finder.subject(Photo(photo), Hints())
+                found[number] = self._finder.subject(Photo(photo), Annotation())
         return found
 
 

@@ -65,7 +65,7 @@ def extracted(monkeypatch):
     photos, extract = [], Extractor.extract_batch
 
     def counting(self, batch):
-        photos.extend(hints for _, hints in batch)
+        photos.extend(annotation for _, annotation in batch)
         return extract(self, batch)
 
     monkeypatch.setattr(Extractor, "extract_batch", counting)

@@ -121,8 +121,8 @@ def _followed(store: Store, rows: np.ndarray) -> np.ndarray:
     places = np.arange(len(rows))
     if "clip_stamp" not in store.documents:
         return places
-    stamps = store.read("clip_stamp", rows)
-    return np.where(stamps != 0, pd.Series(places).groupby(stamps).transform("min"), places)
+    etags = store.read("clip_stamp", rows)
+    return np.where(etags != 0, pd.Series(places).groupby(etags).transform("min"), places)
 
 
 def _is_poor(store: Store, rows: np.ndarray) -> np.ndarray:

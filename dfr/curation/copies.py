@@ -242,7 +242,7 @@ def _picture_reader() -> Callable[[StoredFace | None], Picture | None]:
         try:
             picture = Picture(faces[key].photo(), faces[key].landmarks)
             return picture if picture.grey else None
-        except (OSError, ImageError):
+        except OSError, ImageError:
             return None
 
     def picture(face: StoredFace | None) -> Picture | None:

@@ -229,7 +229,7 @@ def _read_list(url: str, name: str) -> pd.DataFrame:
 def _record(url: str) -> dict[str, Any] | None:
     try:
         record = json.loads(locations.read_bytes(locations.join(url, RECORD)))
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return None
     return record if isinstance(record, dict) and record.get("dfr_kind") == "audit" else None
 

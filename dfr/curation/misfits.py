@@ -112,7 +112,7 @@ def _detail(store: Store, row: int) -> float:
     try:
         photo = Photo(store.photo(row))
         grey = cv2.cvtColor(photo.pixels(min(photo.size) / _SIDE), cv2.COLOR_RGB2GRAY).astype(np.float32)
-    except (DfrError, ImageError):
+    except DfrError, ImageError:
         return np.nan
     small = cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     return float(np.linalg.norm(np.linalg.svdvals(small)[_COARSE_RANK:]) / _SIDE)

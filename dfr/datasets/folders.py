@@ -30,7 +30,7 @@ class Listing:
     shards: list[str] = field(default_factory=list)
     others: list[str] = field(default_factory=list)
     denied: list[str] = field(default_factory=list)  # folders that could not be listed
-    stamps: dict[str, int] = field(default_factory=dict)  # where listing gives them for free
+    etags: dict[str, int] = field(default_factory=dict)  # where listing gives them for free
 
 
 def is_clutter(name: str) -> bool:
@@ -55,8 +55,8 @@ def list_folder(root: str) -> Listing:
         for name, info in system.find(prefix, detail=True).items():
             path = name[len(prefix) + 1 :]
             if path and not path.endswith("/") and not is_passed_over(path):
-                listing.stamps[photos.escape(path)] = photos.remote_stamp(info)
-        paths = list(listing.stamps)
+                listing.etags[photos.escape(path)] = photos.remote_etag(info)
+        paths = list(listing.etags)
     else:
         paths = [photos.escape(path) for path in _walk(root, listing.denied)]
     doubtful: list[str] = []

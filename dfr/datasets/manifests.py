@@ -32,7 +32,7 @@ def read_manifest(url: str) -> pd.DataFrame:
     if "subject" not in table:
         logging.getLogger("dfr").warning("%s has no column `subject`, so its images are unlabelled.", url)
         table.insert(1, "subject", "")
-    return gather_hints(table)
+    return gather_annotations(table)
 
 
 def tidy_paths(paths: pd.Series, root: str) -> pd.Series:
@@ -48,7 +48,7 @@ def tidy_paths(paths: pd.Series, root: str) -> pd.Series:
     return paths.str.removeprefix(f"{root}/")
 
 
-def gather_hints(table: pd.DataFrame) -> pd.DataFrame:
+def gather_annotations(table: pd.DataFrame) -> pd.DataFrame:
     """Join the columns of a box, or of landmarks, into one."""
     for name, columns in _SPREAD.items():
         absent = [column for column in columns if column not in table]

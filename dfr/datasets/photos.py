@@ -20,7 +20,7 @@ from dfr.datasets import packs, recordio, sweeps
 from dfr.faces.decode import Photo
 from dfr.status import ImageError, Status
 
-VANISHED = -1  # in place of the stamp of a file that its source no longer has
+VANISHED = -1  # in place of the etag of a file that its source no longer has
 CLIP_SUFFIXES = tuple(".mp4 .m4v .mov .3gp .mkv .webm .avi .wmv .flv .mpg .mpeg .mts .m2ts .ts".split())  # noqa: SIM905
 # No image's name ends so. A `#` anywhere else is part of the name.
 _NUMBER = r"-?\d+(?:\.\d+)?"
@@ -147,13 +147,13 @@ def open_file(location: str) -> IO[bytes]:
 
 def file_hash(location: str) -> str:
     """The content hash of a file that may be too large to hold, and that many rows share."""
-    return _file_hash(location, size_and_stamp(location)[1])
+    return _file_hash(location, size_and_etag(location)[1])
 
 
 @lru_cache(4096)
-def _file_hash(location: str, stamp: int) -> str:
+def _file_hash(location: str, etag: int) -> str:
     with open_file(location) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def read_photo(root: str, path: str, tar_offset: int = 0, tar_size: int = 0) -> bytes:
@@ -182,24 +182,24 @@ def content_hash(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def stamp(text: str) -> int:
+def digest(text: str) -> int:
     """A 64-bit digest; 0 for no text."""
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True) if text else 0
 
 
-def remote_stamp(info: Mapping[str, Any]) -> int:
+def remote_etag(info: Mapping[str, Any]) -> int:
     version = next((info[key] for key in ("ETag", "etag", "mtime", "created") if info.get(key)), "")
-    return stamp(f"{info['size']} {version}")
+    return digest(f"{info['size']} {version}")
 
 
-def size_and_stamp(location: str) -> tuple[int, int]:
+def size_and_etag(location: str) -> tuple[int, int]:
     """A file's size, and a number that changes whenever its content may have."""
     if locations.is_remote(location):
         system, path = locations.filesystem(location)
         info = system.info(path)
-        return info["size"] or 0, remote_stamp(info)
+        return info["size"] or 0, remote_etag(info)
     found = os.stat(location)  # noqa: PTH116 (runs once per image)
     if not stat.S_ISREG(found.st_mode):
         raise OSError("not a regular file")
     # Copying tools can preserve the modification time, but not the change time.
-    return found.st_size, stamp(f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}")
+    return found.st_size, digest(f"{found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}")

@@ -13,7 +13,7 @@ from dfr.faces.decode import Photo
 from dfr.faces.in_memory import as_file
 from dfr.matching.verdicts import Conditions
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Face, Hints
+from dfr.pipeline.face import Annotation, Face
 from dfr.status import ImageError, Status
 from dfr.words import printable
 
@@ -54,7 +54,7 @@ def find_faces(
         faces = (
             extractor.extract_all(decoded)
             if every_face
-            else [extractor.extract(decoded, Hints(aligned=aligned))]
+            else [extractor.extract(decoded, Annotation(aligned=aligned))]
         )
         if not faces or np.isnan(faces[0].yaw):  # a verdict depends on the pose
             raise ImageError(Status.NO_FACE)

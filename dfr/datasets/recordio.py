@@ -61,7 +61,7 @@ def image_records(file: IO[bytes], entries: np.ndarray) -> Iterator[Record]:
             if file.read(len(MAGIC)) != MAGIC:
                 raise ValueError("no record starts here")
             labels, label, image = _read_record(file)
-        except (ValueError, struct.error):
+        except ValueError, struct.error:
             yield Record(key, offset + len(MAGIC), 0, None)
             continue
         if image or not labels:
@@ -73,7 +73,7 @@ def image_in(record: bytes) -> bytes:
     """The image at a `Record`'s place. If the file has changed, the bytes stay as they are."""
     try:
         return _read_record(io.BytesIO(record))[2]
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         return record
 
 

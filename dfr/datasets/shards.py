@@ -13,7 +13,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from dfr import locations
-from dfr.datasets import folders, hints, packs, photos, recordio
+from dfr.datasets import annotated, folders, packs, photos, recordio
 from dfr.status import ImageError, Status
 
 REST = "/(rest)"
@@ -79,7 +79,7 @@ def list_shard(root: str, shard: str, part: int | None = None) -> tuple[list[Sam
 def _crop(path: str, offset: int, size: int, subject: str | None) -> Sample:
     error = ImageError(Status.DAMAGED_IMAGE, "the record is cut short or broken") if subject is None else None
     return Sample(
-        path, offset, size, {"path": path, "subject": subject or "", "landmarks": hints.ALIGNED}, error
+        path, offset, size, {"path": path, "subject": subject or "", "landmarks": annotated.ALIGNED}, error
     )
 
 

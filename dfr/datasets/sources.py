@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from dfr import locations
-from dfr.datasets import folders, hints, ijb, layouts, manifests, packs, photos, recordio, unread
+from dfr.datasets import annotated, folders, ijb, layouts, manifests, packs, photos, recordio, unread
 from dfr.datasets.pair_lists import contiguous_folds
 from dfr.datasets.shards import parts_of
 from dfr.datasets.tables import composed, numbers, typed
@@ -34,7 +34,7 @@ class Source:
     table: pd.DataFrame
     pairs: dict[str, pd.DataFrame] = field(default_factory=dict)
     shards: list[str] = field(default_factory=list)
-    stamps: dict[str, int] = field(default_factory=dict)
+    etags: dict[str, int] = field(default_factory=dict)
     denied: list[str] = field(default_factory=list)
     pattern: str | None = None
     aligned: bool = False
@@ -59,7 +59,7 @@ def read_source(source: locations.Location, pattern: str | None = None, aligned:
     if found.table.empty and not found.shards:
         raise DfrError(f"{url} holds no images.")
     if aligned:
-        found.aligned, found.table[hints.LANDMARKS] = True, hints.ALIGNED
+        found.aligned, found.table[annotated.LANDMARKS] = True, annotated.ALIGNED
     return found
 
 
@@ -125,7 +125,7 @@ def _from_listing(url: str, root: str, listing: folders.Listing, pattern: str | 
         log.info("Passed over %s beside the images, such as %s.", others, printable(listing.others[0]))
     table = table.set_axis(table.path)  # so that an error names the file
     table.attrs["url"] = url
-    files = listing.shards, listing.stamps, listing.denied
+    files = listing.shards, listing.etags, listing.denied
     return Source(url, root, labelled.layout, typed_labels(table), labelled.pairs, *files, pattern)
 
 

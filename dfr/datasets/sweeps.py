@@ -58,7 +58,7 @@ def checked_axes(axes: Mapping[str, ArrayLike | None]) -> dict[str, tuple[float,
         (low, high), is_size = _RANGES[name], name == "sizes"
         try:
             values = np.unique(np.asarray(given, float).round(0 if is_size else 1)) + 0
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             values = np.array([math.nan])
         if not ((values >= low) & (values <= high)).all() or not 1 - is_size <= len(values) <= _MOST_VALUES:
             unit = "pixels" if is_size else "degrees"
@@ -81,7 +81,7 @@ def heads_of(parents: np.ndarray, read: Callable[[str, np.ndarray], np.ndarray])
     if not len(rows):
         return [None] * len(parents)
     hashes, cameras, shapes = (read(name, rows).tolist() for name in Head._fields)
-    heads = map(Head, hashes, map(tuple, cameras), map(tuple, shapes))
+    heads = map(Head, hashes, map(tuple, cameras), map(tuple, shapes), strict=True)
     return list(map(dict(zip(rows.tolist(), heads, strict=True)).get, parents.tolist()))
 
 

@@ -39,7 +39,7 @@ def find_look_alikes(wanted: Wanted, audits: Iterable[str]) -> list[LookAlike]:
     rows = np.setdiff1d(np.array(list(reasons), int), wanted.rows)
     rows = rows[store.status[rows] != Status.ERASED]
     cells = store.read("path", rows), store.read("subject", rows), [reasons[row] for row in rows]
-    return list(map(LookAlike, rows.tolist(), *cells, photo_locations(store, rows)))
+    return list(map(LookAlike, rows.tolist(), *cells, photo_locations(store, rows), strict=True))
 
 
 def _by_signature(wanted: Wanted) -> dict[int, str]:

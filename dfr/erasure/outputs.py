@@ -80,7 +80,7 @@ def _holds(test: Callable[..., bool], output: Output, *arguments: object) -> boo
     """A store may lie among other people's folders, which must not stop an erasure."""
     try:
         return test(output, *arguments)
-    except (OSError, DfrError):
+    except OSError, DfrError:
         return False
 
 

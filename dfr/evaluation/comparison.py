@@ -161,7 +161,7 @@ class Comparison(Mapping[str, Evaluation]):
         heading = f"{self._label(metric)}: difference from {next(iter(self))}" + ", in points" * (
             metric != "auc"
         )
-        numbers = self.first.selection.stamp(long.copy())
+        numbers = self.first.selection.noted_in(long.copy())
         numbers[by] = numbers[by].str.replace("−", "-").str.removesuffix("°")
         footnotes = [_PAIRED, *tables.footnotes(cells), *self._forecast_mark()]
         return PaperTable(heading, cells, numbers, None, footnotes, self._preface())
@@ -231,7 +231,7 @@ class Comparison(Mapping[str, Evaluation]):
         cells = cells.set_axis(pd.Index(names, name="method"))
         footnotes = [*filter(None, footnotes), *tables.footnotes(cells), *[_SEEN] * any(self._seen())]
         footnotes += self._forecast_mark()
-        numbers = self.first.selection.stamp(numbers if "method" in numbers else numbers.reset_index())
+        numbers = self.first.selection.noted_in(numbers if "method" in numbers else numbers.reset_index())
         return PaperTable(heading, cells, numbers, bold, footnotes, self._preface())
 
     def _grid(self, metric: str | None, by: str) -> dict[str, pd.DataFrame]:

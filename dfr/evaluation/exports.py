@@ -80,7 +80,7 @@ def export_table(
     if np.isfinite(angles).any():
         table[["yaw_300w_lp", "pitch_300w_lp", "roll_300w_lp"]] = angles.astype(np.float32)
     table["status"] = table["status"].map({status.value: status.name.lower() for status in Status})
-    return write_export(opened, selection.stamp(table), out, format, overwrite=overwrite)
+    return write_export(opened, selection.noted_in(table), out, format, overwrite=overwrite)
 
 
 def export_scores(
@@ -110,14 +110,14 @@ def export_scores(
     selection = result.selection.announced()
     if not result.protocol and format in TABLE_FORMATS and (found := run_matches(runs[0].store)):
         listed = _match_table(found.url)
-        listed = selection.stamp(listed[result.images.selected[listed["probe"]]])
+        listed = selection.noted_in(listed[result.images.selected[listed["probe"]]])
         return write_export(found.url, listed, out, format, overwrite=overwrite)
     if result.trials.is_histogram:
         raise DfrError("All pairs of so many images keep no single scores. Select fewer, or use `dfr match`.")
     for note in result.notes:
         logging.getLogger("dfr").warning(note)
     if format in TABLE_FORMATS:
-        pairs = selection.stamp(score_table(result, runs[0].store))
+        pairs = selection.noted_in(score_table(result, runs[0].store))
         return write_export(runs[0].store, pairs, out, format, overwrite=overwrite)
     files = score_files(result, format)
     written = _write(

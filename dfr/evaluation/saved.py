@@ -78,7 +78,7 @@ def json_bytes(value: Any) -> bytes:
 def read_json(folder: str, name: str) -> dict[str, Any] | None:
     try:
         value = json.loads(locations.read_bytes(locations.join(folder, name)))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return value if isinstance(value, dict) else None
 
@@ -93,7 +93,7 @@ def read_trials(folder: str, request: dict[str, Any]) -> Trials | None:
             )
             for name in request["tables"]
         }
-    except (OSError, pyarrow.ArrowException):
+    except OSError, pyarrow.ArrowException:
         raise DfrError(
             f"The report's trials are missing or damaged. Run: dfr evaluate {folder} --out {folder}"
         ) from None

@@ -9,13 +9,11 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from dfr.errors import DfrError
 from dfr.execution import worker
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Submit = Callable[[Any], Any]
 
 _TASKS_PER_THREAD = 4
@@ -28,7 +26,7 @@ class Pool(ABC):
     size: int
     is_cluster = False
 
-    def map(
+    def map[Task, Result](
         self,
         function: Callable[[Any, Task], Result],
         tasks: Iterable[Task],

@@ -127,9 +127,9 @@ class Photo:
     def _decoding(self) -> Iterator[None]:
         try:
             yield
-        except (ImageError, MemoryError):
+        except ImageError, MemoryError:
             raise
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        except Image.DecompressionBombError, Image.DecompressionBombWarning:
             raise _too_large() from None
         except UnidentifiedImageError:
             raise ImageError(

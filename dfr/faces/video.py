@@ -156,7 +156,7 @@ class _Stream(io.BufferedIOBase):
     def seek(self, offset: int, whence: int = 0) -> int:
         try:
             return self._file.seek(offset, whence)
-        except (OSError, ValueError):  # a broken index may point anywhere
+        except OSError, ValueError:  # a broken index may point anywhere
             return -1
 
     def check(self) -> None:

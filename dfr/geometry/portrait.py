@@ -138,7 +138,7 @@ def _parts() -> _Parts:
 
 
 def _skull(shape: np.ndarray) -> np.ndarray:
-    """The whole head has only the first coefficients, so the face's grid lends it the others."""
+    """The whole head has only the first coefficients, so the face's grid gives it the others."""
     parts = _parts()
     rank = len(parts.head.basis)
     detail = parts.face_grid.at(shape) - parts.face_grid.at(shape[:rank])

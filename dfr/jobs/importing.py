@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dfr import locations
-from dfr.datasets import hints
+from dfr.datasets import annotated
 from dfr.errors import DfrError
 from dfr.matching.blocks import spans
 from dfr.status import Status
@@ -68,8 +68,8 @@ def usable_rows(vectors: np.ndarray) -> np.ndarray:
 def join_by_path(table: pd.DataFrame, root: str, store: Store) -> np.ndarray:
     """The store's row for each line of a manifest, or -1."""
     listed = pd.DataFrame({"path": table["path"], "location": locate(root, table["path"])})
-    if {hints.BOX, hints.LANDMARKS} & set(table):
-        listed["hint_stamp"] = hints.hint_stamps(table)
+    if {annotated.BOX, annotated.LANDMARKS} & set(table):
+        listed["hint_stamp"] = annotated.annotation_digests(table)
     rows = same_photos(listed, stored := identities(store))
     if (rows < 0).all():
         raise DfrError(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dfr.datasets import hints, photos
+from dfr.datasets import annotated, photos
 from dfr.errors import DfrError
 from dfr.faces.decode import Photo
 from dfr.geometry.camera import Camera, pose_of
@@ -40,7 +40,7 @@ class StoredFace(NamedTuple):
         """The face as extraction had it. Unless it is given, the photo is read."""
         photo, fit = photo or self.photo(), Fit(Camera.from_vector(self.camera), self.shape)
         window, pose = window_of(fit.camera), pose_of(fit.camera.rotation)
-        given = GivenCrop.of(photo, hints.parse_hints("", self.marks))
+        given = GivenCrop.of(photo, annotated.parse_annotation("", self.marks))
         return Found(
             photo.size, surroundings(photo, window), window.box, fit, pose, self.landmarks, 1.0, 1, given
         )
@@ -51,11 +51,11 @@ class StoredFace(NamedTuple):
 
 def stored_faces(store: Store, rows: np.ndarray, together: int) -> Iterator[list[StoredFace]]:
     names = ["content_hash", "landmarks", "camera_parameters", "shape_coefficients"]
-    names += [hints.LANDMARKS] * (hints.LANDMARKS in store.documents)
+    names += [annotated.LANDMARKS] * (annotated.LANDMARKS in store.documents)
     for batch in spans(len(rows), _BATCH_ROWS):
         own = rows[batch]
         facts = (store.read(name, own) for name in names)
-        faces = list(map(StoredFace, own.tolist(), store.origins(own), *facts))
+        faces = list(map(StoredFace, own.tolist(), store.origins(own), *facts, strict=True))
         yield from (faces[span] for span in spans(len(faces), together))
 
 

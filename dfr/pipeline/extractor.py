@@ -19,7 +19,7 @@ from dfr.geometry.profile_net import window_of
 from dfr.geometry.shape_model import Fit
 from dfr.lockstep import in_lockstep
 from dfr.matching.scoring import Patches
-from dfr.pipeline.face import Face, Hints
+from dfr.pipeline.face import Annotation, Face
 from dfr.pipeline.finder import FaceFinder, Found, refined
 from dfr.pipeline.loading import Pipeline
 from dfr.pipeline.stages.descriptors import DescribeBatch
@@ -27,7 +27,7 @@ from dfr.pipeline.stages.shapes import Reconstruct
 from dfr.status import ImageError, Status
 from dfr.weights import expand
 
-_NO_HINTS = Hints()
+_NO_ANNOTATION = Annotation()
 _FACE_CM = 15.0  # brow to chin, and about ear to ear
 
 
@@ -40,20 +40,23 @@ class Extractor:
         self.model = pipeline.shape_model()
         self._occlusion = {name: pipeline.arrays(f"{name}.occlusion") for name in pipeline.spec.parts}
 
-    def extract(self, photo: Photo, hints: Hints = _NO_HINTS) -> Face:
+    def extract(self, photo: Photo, annotation: Annotation = _NO_ANNOTATION) -> Face:
         """The photo's subject. Raises ImageError if it has none."""
-        return self.face(self.finder.subject(photo, hints))
+        return self.face(self.finder.subject(photo, annotation))
 
-    def extract_batch(self, photos: Sequence[tuple[Photo, Hints]]) -> list[Face | ImageError]:
+    def extract_batch(self, photos: Sequence[tuple[Photo, Annotation]]) -> list[Face | ImageError]:
         """The same for several photos, and quicker. A photo without a subject gives its error."""
         outcomes = self.find_batch(photos)
         founds = [each for each in outcomes if isinstance(each, Found)]
         faces = iter(self._faces(founds, list(map(self.reconstruct, founds))) if founds else ())
         return [next(faces) if isinstance(each, Found) else each for each in outcomes]
 
-    def find_batch(self, photos: Sequence[tuple[Photo, Hints]]) -> list[Found | ImageError]:
+    def find_batch(self, photos: Sequence[tuple[Photo, Annotation]]) -> list[Found | ImageError]:
         searched = iter(in_lockstep(self.finder.finding(*each) for each in photos if each[1].found is None))
-        return [next(searched) if hints.found is None else self._adopted(hints.found) for _, hints in photos]
+        return [
+            next(searched) if annotation.found is None else self._adopted(annotation.found)
+            for _, annotation in photos
+        ]
 
     def _adopted(self, found: Found | ImageError) -> Found | ImageError:
         """Another pipeline's find, with the landmarks that this one would have given it."""
@@ -84,8 +87,8 @@ class Extractor:
 
     def _faces(self, founds: Sequence[Found], fits: Sequence[Fit]) -> list[Face]:
         assessments = list(map(self.assess, founds))
-        signatures = self.signatures(list(map(self._image, founds, fits, assessments)), fits)
-        return list(map(_face, founds, fits, assessments, signatures))
+        signatures = self.signatures(list(map(self._image, founds, fits, assessments, strict=True)), fits)
+        return list(map(_face, founds, fits, assessments, signatures, strict=True))
 
     def _image(self, found: Found, fit: Fit, assessment: Assessment | None) -> Lifted:
         stage = self.pipeline.spec.image
@@ -99,7 +102,7 @@ class Extractor:
     def signatures(self, images: Sequence[Lifted], fits: Sequence[Fit]) -> list[dict[str, Patches]]:
         names = self.pipeline.spec.parts
         parts = [
-            list(map(partial(self._stored, name), self._described(name, images, fits), fits))
+            list(map(partial(self._stored, name), self._described(name, images, fits), fits, strict=True))
             for name in names
         ]
         return [dict(zip(names, face, strict=True)) for face in zip(*parts, strict=True)]
@@ -111,7 +114,9 @@ class Extractor:
         if not spec.uses_information:
             images = [image._replace(information=None) for image in images]
         weigh = partial(spec.occlusion.weigh, spec.descriptor.layout, learned=self._occlusion[part])
-        return list(map(Patches, self._vectors(part, images), map(weigh, images, fits)))
+        return list(
+            map(Patches, self._vectors(part, images), map(weigh, images, fits, strict=True), strict=True)
+        )
 
     def _vectors(self, part: str, images: Sequence[Lifted]) -> Sequence[np.ndarray]:
         return self._descriptors[part](images)

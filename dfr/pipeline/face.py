@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Hints:
+class Annotation:
     """The user's own box (left, top, right, bottom) or 68 or 5 landmarks, in place of the detector's."""
 
     box: np.ndarray | None = None

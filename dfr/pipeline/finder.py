@@ -15,7 +15,7 @@ from dfr.geometry.profile_marks import refine_profile
 from dfr.geometry.profile_net import window_of
 from dfr.geometry.shape_model import ShapeModel
 from dfr.lockstep import Steps, alone
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.found import Found
 from dfr.pipeline.given_crops import GivenCrop
 from dfr.status import ImageError, Status
@@ -60,18 +60,18 @@ class FaceFinder:
         self.detector, self._aligner, self._model = detector, aligner, model
         self._marks = marks
 
-    def subject(self, photo: Photo, hints: Hints) -> Found:
+    def subject(self, photo: Photo, annotation: Annotation) -> Found:
         """The most prominent face that aligns. Raises ImageError if there is none."""
-        return alone(self.finding(photo, hints))
+        return alone(self.finding(photo, annotation))
 
-    def finding(self, photo: Photo, hints: Hints) -> Steps[Found]:
+    def finding(self, photo: Photo, annotation: Annotation) -> Steps[Found]:
         """`subject`, in steps."""
-        if given := GivenCrop.of(photo, hints):
+        if given := GivenCrop.of(photo, annotation):
             return self._refined((yield from self._in_crop(given)))
-        if hints.landmarks is not None:
-            return self._from_landmarks(photo, np.asarray(hints.landmarks, float))
-        if hints.box is not None:
-            return self._refined(self._in_box(photo, np.asarray(hints.box, float)))
+        if annotation.landmarks is not None:
+            return self._from_landmarks(photo, np.asarray(annotation.landmarks, float))
+        if annotation.box is not None:
+            return self._refined(self._in_box(photo, np.asarray(annotation.box, float)))
         found = yield from self._search(photo)
         yield
         return self._refined(found)
@@ -108,7 +108,7 @@ class FaceFinder:
             if not any(other.covers(head.window) for other in distinct):
                 distinct.append(head)
         distinct.sort(key=lambda head: -head.certainty * prominence(head.window, whole_of(photo)))
-        faces = [self._refined(head.found) for head in distinct] or [self.subject(photo, Hints())]
+        faces = [self._refined(head.found) for head in distinct] or [self.subject(photo, Annotation())]
         return [found._replace(face_count=len(faces)) for found in faces]
 
     def _align(self, photo: Photo, window: Window, face_count: int) -> Steps[Found]:

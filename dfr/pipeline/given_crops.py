@@ -8,7 +8,7 @@ import numpy as np
 from dfr.faces.crops import Region, Window
 from dfr.faces.decode import Photo
 from dfr.features.embedding import CROP_SIZE, five_point_map
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.status import ImageError, Status
 
 # Where a detector sees the face in a five-point crop: x, y and side. A profile's head lies to one side.
@@ -23,9 +23,9 @@ class GivenCrop(NamedTuple):
     points: np.ndarray | None = None
 
     @classmethod
-    def of(cls, photo: Photo, hints: Hints) -> "GivenCrop | None":
-        has_five = hints.landmarks is not None and len(hints.landmarks) == 5
-        return cls(photo, hints.landmarks) if hints.aligned or has_five else None
+    def of(cls, photo: Photo, annotation: Annotation) -> "GivenCrop | None":
+        has_five = annotation.landmarks is not None and len(annotation.landmarks) == 5
+        return cls(photo, annotation.landmarks) if annotation.aligned or has_five else None
 
     def to_photo(self, size: int) -> np.ndarray:
         """The 2 × 3 map from the pixels of the crop, at this size, to the photo's."""

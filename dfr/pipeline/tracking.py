@@ -22,7 +22,7 @@ from dfr.faces.video import Video
 from dfr.geometry.profile_net import window_of
 from dfr.matching.tiles import Signatures, score_pairs
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Face, Hints
+from dfr.pipeline.face import Annotation, Face
 from dfr.pipeline.found import Found
 from dfr.status import ImageError
 
@@ -182,8 +182,8 @@ class Tracker:
         """The box is rounded first, so that extraction will find this very pose."""
         finder = self._extractor.finder
         try:
-            box = np.rint(finder.subject(photo, Hints()).box if box is None else box)
-            found = finder.subject(photo, Hints(box))
+            box = np.rint(finder.subject(photo, Annotation()).box if box is None else box)
+            found = finder.subject(photo, Annotation(box))
         except ImageError:
             return None
         head = window_of(found.fit.camera)

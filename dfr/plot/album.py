@@ -177,7 +177,7 @@ class Album:
             self.store.read(name, rows) for name in ("camera_parameters", "shape_coefficients")
         )
         crops = [face.flat for face in faces if face.flat]
-        fits = map(Fit, map(Camera.from_vector, cameras), shapes)
+        fits = map(Fit, map(Camera.from_vector, cameras), shapes, strict=True)
         losses = region_losses(Extractor(self._pipeline()), list(zip(crops, fits, strict=True)))
         table = pd.DataFrame({"similarity": np.nan, "weight": 1.0, "contribution": losses})
         return {"regions": table}, {"regions": REGIONS.index(*crops[0].visibility.shape)}

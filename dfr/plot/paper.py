@@ -18,7 +18,7 @@ def comparison_files(comparison: Comparison) -> dict[str, bytes]:
     first, several = comparison.first, len(comparison) > 1
     files = {
         saved.COMPARISON_JSON: saved.json_bytes(comparison.to_dict()),
-        "comparison-rates.csv": csv_bytes(first.selection.stamp(comparison.rates("yaw"))),
+        "comparison-rates.csv": csv_bytes(first.selection.noted_in(comparison.rates("yaw"))),
     }
     tables = {
         "": comparison.group_table(),

@@ -106,7 +106,7 @@ class DiskArray:
     def _decode(self, chunk: int) -> np.ndarray:
         try:
             data = np.frombuffer(Path(self._url, self._key(chunk)).read_bytes(), np.uint8)
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        except FileNotFoundError, IsADirectoryError, NotADirectoryError:
             raise DamagedStoreError(f"the chunk {self._key(chunk)} is missing") from None
         packed, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
         if not len(packed) or _checksum(packed) != checksum.tobytes():

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # These say which photo a row holds. A Dataset may drop them, but not change them.
 _IDENTITY = ("path", "source_index", "content_hash")
-# Always the store's own. `Dataset.where` turns the stamps into floats, which rounds them.
+# Always the store's own. `Dataset.where` turns the etags into floats, which rounds them.
 _INHERITED = ("status", *schema.BOOKKEEPING)
 _COMPARED_VALUES = 1 << 22  # at a time
 
@@ -152,7 +152,7 @@ class _Column:
         try:
             with np.errstate(invalid="ignore", over="ignore"):
                 values[held] = given
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DfrError(f"`{name}` must hold numbers.") from None
         if values.dtype.kind != "f" and not np.array_equal(values[held], given):
             raise DfrError(f"`{name}` must hold whole numbers.")

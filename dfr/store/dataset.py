@@ -86,4 +86,4 @@ def is_unread(variable: xr.Variable, store: "Store", name: str, rows: np.ndarray
     reader.check_unchanged()
     wanted = [rows, *map(np.arange, array.shape[1:])]
     picked = (np.arange(size)[key] for size, key in zip(array.shape, data.key.tuple, strict=True))
-    return all(map(np.array_equal, picked, wanted))
+    return all(map(np.array_equal, picked, wanted, strict=True))

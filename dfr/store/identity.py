@@ -244,7 +244,7 @@ def endings(paths: Iterable[str]) -> list[str]:
 
 
 def _common_ending(ours: Parts, theirs: Parts) -> int:
-    return len(list(takewhile(bool, map(eq, reversed(ours), reversed(theirs)))))
+    return len(list(takewhile(bool, map(eq, reversed(ours), reversed(theirs), strict=False))))
 
 
 def _roots(store: Store) -> list[str]:

@@ -144,7 +144,7 @@ class Result:
 
     def chunks(self, name: str) -> Iterator[tuple[slice, ...]]:
         array = self._array(name)
-        return product(*map(spans, array.shape, array.chunks))
+        return product(*map(spans, array.shape, array.chunks, strict=True))
 
     def is_intact(self, name: str, key: Any = ...) -> bool:
         try:

@@ -48,7 +48,7 @@ def write_whole_chunk(array: "zarr.Array", chunk: tuple[slice, ...], values: np.
     starts = [part.start for part in chunk] + [0] * (array.ndim - len(chunk))
     shape = tuple(start + size for start, size in zip(starts, array.chunks, strict=True))
     padded = array.from_dict(array.store_path, array.metadata.to_dict() | {"shape": shape})
-    padded.with_config({"write_empty_chunks": True})[tuple(map(slice, starts, shape))] = whole
+    padded.with_config({"write_empty_chunks": True})[tuple(map(slice, starts, shape, strict=True))] = whole
 
 
 def root_document(attrs: dict[str, Any], documents: dict[str, Any]) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def read_root(url: str) -> dict[str, Any] | None:
     location = locations.join(url, DOCUMENT)
     try:
         return json.loads(locations.read_bytes(location))
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except ValueError as error:
         raise DamagedStoreError(f"{location} is damaged. Restore it, or start a new output.") from error

@@ -230,7 +230,7 @@ class Store:
         places = (
             self.read(name, rows).tolist() for name in ("tar_offset", "tar_size") if name in self.documents
         )
-        origins = list(map(photos.Origin, roots, self.read("path", rows), *places))
+        origins = list(map(photos.Origin, roots, self.read("path", rows), *places, strict=True))
         if schema.SWEEP not in self.attrs or sweeps.TURNED_FROM not in self.documents:
             return origins
         heads = sweeps.heads_of(self.read(sweeps.TURNED_FROM, rows), self.original.read)
@@ -245,10 +245,10 @@ class Store:
         frames = np.flatnonzero(np.isfinite(self.read(schema.FRAME_TIME, numbers)))
         digests = self.read("content_hash", numbers[frames])
         clips[frames] = [int(digest[:15] or "0", 16) for digest in digests]
-        # A row without a stamp is an imported vector, or a photo whose manifest has a column of this name.
+        # A row without an etag is an imported vector, or a photo whose manifest has a column of this name.
         unread = frames[self.read("hint_stamp", numbers[frames]) == 0]
         paths = self.read("path", numbers[unread])
-        clips[unread] = [photos.stamp(photos.file_of(path)) if "#t=" in path else 0 for path in paths]
+        clips[unread] = [photos.digest(photos.file_of(path)) if "#t=" in path else 0 for path in paths]
         return clips
 
     @contextmanager

@@ -123,7 +123,7 @@ class Selection:
         marks = {COLUMN: self.text} if self.is_partial else {}
         return marks | {_FORECAST_COLUMN: sweeps.FORECAST} if self.is_forecast else marks
 
-    def stamp(self, table: Any) -> Any:
+    def noted_in(self, table: Any) -> Any:
         """A DataFrame with the text and the forecast's mark as last columns. CSV has no other place."""
         return table.assign(**self._marks) if self._marks else table
 

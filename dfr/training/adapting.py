@@ -70,7 +70,7 @@ def fit_adapted(
         centred = faces._replace(vectors=learned.vectors[: len(vectors)] - arrays["mean"])
         arrays |= _profile_arrays(expand(arrays)["matrix"], offsets, centred, people, turned)
     if stage.distinctiveness:
-        projected = np.array(list(map(Projection(arrays), vectors[frontal], turns[frontal])))
+        projected = np.array(list(map(Projection(arrays), vectors[frontal], turns[frontal], strict=True)))
         arrays |= fit_crowd(projected, people[frontal], stage.distinctiveness)
     return arrays
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from dfr.pipeline.finder import Found
 from dfr.pipeline.loading import Pipeline
 from dfr.progress import progress
 
-Result = TypeVar("Result")
 _BATCH = 16
 
 
@@ -30,7 +29,9 @@ class Examples(NamedTuple):
     def sample(self, count: int, rng: np.random.Generator) -> "Examples":
         return self.select(np.sort(rng.permutation(len(self.faces))[:count]))
 
-    def each(self, pipeline: Pipeline, function: Callable[[Extractor, Found], Result]) -> list[Result]:
+    def each[Result](
+        self, pipeline: Pipeline, function: Callable[[Extractor, Found], Result]
+    ) -> list[Result]:
         """`function(extractor, face)` for each face, in order, on the pool if there is one."""
         return each_face(pipeline, function, self.faces, self.pool)
 
@@ -39,7 +40,7 @@ class TooLittleDataError(DfrError):
     """The message says what is needed, and what there is."""
 
 
-def each_face(
+def each_face[Result](
     pipeline: Pipeline,
     function: Callable[[Extractor, Found], Result],
     faces: Sequence[Found],

@@ -17,7 +17,7 @@ from dfr.features.folded import CELLS, FoldedMaps
 from dfr.features.information import LAYERS, MAP_SIZE, MeanFace
 from dfr.geometry.lifting import lift
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.finder import Found
 from dfr.status import ImageError
 from dfr.training.degrading import changed, close_up, degraded, relit
@@ -67,7 +67,7 @@ def _copies(extractor: Extractor, original: Found, rng: np.random.Generator) -> 
     yield from others
     data = cv2.imencode(".bmp", cv2.cvtColor(first.region.pixels, cv2.COLOR_RGB2BGR))[1]
     try:
-        yield extractor.finder.subject(Photo(data.tobytes()), Hints())
+        yield extractor.finder.subject(Photo(data.tobytes()), Annotation())
     except ImageError:
         yield first
 

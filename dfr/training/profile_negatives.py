@@ -74,7 +74,7 @@ def _clouds(rng: np.random.Generator, roughness: float) -> np.ndarray:
     noise: np.ndarray = np.zeros((2, 2), np.float32)
     for octave, cells in enumerate((5, 10, 20, 40, 72)):
         noise = cv2.resize(noise, (cells, cells), interpolation=cv2.INTER_CUBIC)
-        noise += roughness**octave * rng.standard_normal((cells, cells), np.float32)
+        noise = noise + roughness**octave * rng.standard_normal((cells, cells), np.float32)
     return cv2.resize(noise / noise.std(), _SIZE)
 
 
@@ -122,7 +122,7 @@ def _with_lettering(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray
         stroke_width=int(rng.integers(1 + size // 20)),
         stroke_fill=tuple(_colour(rng)),
     )
-    return np.array(image.rotate(rng.choice([0, 0, 90, 180]), Image.Resampling.BILINEAR))
+    return np.array(image.rotate(int(rng.choice([0, 0, 90, 180])), Image.Resampling.BILINEAR))
 
 
 def _add_spots(picture: np.ndarray, rng: np.random.Generator) -> None:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from dfr.datasets.hints import BOX, LANDMARKS, parse_hints
+from dfr.datasets.annotated import BOX, LANDMARKS, parse_annotation
 from dfr.datasets.photos import Origin, is_clip
 from dfr.datasets.shards import list_shard
 from dfr.datasets.sources import Source, typed_labels
@@ -91,8 +91,8 @@ def _find(root: str, extractor: Extractor, batch: tuple[int, list[tuple]]) -> li
     for path, offset, size, box, landmarks in batch[1]:
         try:
             photo = Origin(root, path, int(offset), int(size)).picture()
-            faces.append(_trimmed(extractor.finder.subject(photo, parse_hints(box, landmarks))))
-        except (OSError, ImageError):
+            faces.append(_trimmed(extractor.finder.subject(photo, parse_annotation(box, landmarks))))
+        except OSError, ImageError:
             faces.append(None)
     return faces
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -43,7 +43,6 @@ if TYPE_CHECKING:
     from dfr.datasets.query import PhotoInput
     from dfr.verbs.search import Search
 
-Value = TypeVar("Value")
 # Past this many images, scoring them all takes too long to do unasked.
 LARGE = 50_000
 _POSE_COLUMNS = ("status", "yaw", "pitch", "label_yaw", "label_pitch", *sweeps.MARKS)
@@ -186,7 +185,7 @@ class Explorer(Album):
         unread = table["content_hash"] == ""
         table.loc[unread, "content_hash"] = self.store.read("path", table.index[unread].to_numpy())
         cells = zip(table["content_hash"], table["hint_stamp"], strict=True)
-        return [hashlib.sha256(f"{content} {hint}".encode()).hexdigest()[:10] for content, hint in cells]
+        return [hashlib.sha256(f"{content} {face}".encode()).hexdigest()[:10] for content, face in cells]
 
     def row_of(self, photo_id: str, row: int) -> int:
         """Where the photo that once had this `row` is now."""
@@ -262,7 +261,7 @@ class Explorer(Album):
     def _limit(self) -> int | None:
         return self._request["limit"] if self._request and self._saved else None
 
-    def _kept(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def _kept[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._values:
                 self._values[key] = make()

@@ -137,7 +137,7 @@ def _rescore(extractor: Extractor, probe: _Probe) -> np.ndarray | None:
     face, yaw, shapes, candidates = probe
     try:
         found = face.found()
-    except (OSError, ImageError):
+    except OSError, ImageError:
         return None
     fits = [with_identity(found.fit, face.landmarks, shape, extractor.model) for shape in shapes]
     lifted = extractor.signatures([extractor.image(found, each) for each in fits], fits)

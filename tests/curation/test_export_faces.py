@@ -14,7 +14,7 @@ from dfr.features.embedding import five_point_map
 from dfr.jobs.export.faces import file_stems
 from dfr.jobs.stored_faces import stored_faces
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.loading import load_pipeline
 from dfr.pipeline.views import view_face
 from dfr.store.reading import Store
@@ -41,7 +41,7 @@ def test_exported_and_shown_textures_are_those_that_the_pipeline_describes(tmp_p
     assert "7 files" in said
     store, extractor = Store(tmp_path / "store"), Extractor(load_pipeline())
     for row, listed in pd.read_csv(tmp_path / "out" / "manifest.csv").iterrows():
-        found = extractor.finder.subject(Photo(store.photo(row)), Hints())
+        found = extractor.finder.subject(Photo(store.photo(row)), Annotation())
         described = extractor.image(found, found.fit)
         assert np.abs(pixels(tmp_path / "out" / listed["texture"]) - described.texture).mean() < 0.2
         assert (pixels(tmp_path / "out" / listed["mask"]) == described.mask * 255).mean() > 0.999

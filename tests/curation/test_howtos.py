@@ -107,7 +107,10 @@ def test_a_model_and_three_packs(rendered, rendered_run, follow, monkeypatch):
     monkeypatch.setattr(strangers, "estimated_decision", lambda _: {})
     store, rng = dfr.open(rendered_run), np.random.default_rng(0)
     files = [rendered.parent / path for path in store.path.values]
-    crops, people = np.array(list(map(aligned_crop, files, store.landmarks.values))), store.subject.values
+    crops, people = (
+        np.array(list(map(aligned_crop, files, store.landmarks.values, strict=True))),
+        store.subject.values,
+    )
     vectors = pooled_vectors(crops / 127.5 - 1) + pooled_vectors(crops[:, :, ::-1] / 127.5 - 1)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     expected = []

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dfr.datasets.hints import parse_hints
+from dfr.datasets.annotated import parse_annotation
 from dfr.datasets.sources import read_source
 from dfr.datasets.spreadsheets import csv_bytes
 from dfr.datasets.tables import read_table
@@ -117,9 +117,9 @@ def test_geometry_as_columns_or_as_one_cell(tmp_path):
     )
     for name in ("m.csv", "m.parquet"):
         first = read_source(tmp_path / name).table.iloc[0]
-        hints = parse_hints(first.label_box, first.label_landmarks)
-        assert hints.box.tolist() == [1, 2, 30, 40.5]
-        np.testing.assert_array_equal(hints.landmarks, points)
+        annotation = parse_annotation(first.label_box, first.label_landmarks)
+        assert annotation.box.tolist() == [1, 2, 30, 40.5]
+        np.testing.assert_array_equal(annotation.landmarks, points)
     assert read_source(tmp_path / "m.csv").table.label_landmarks[1] == ""
 
 

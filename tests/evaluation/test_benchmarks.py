@@ -123,7 +123,9 @@ def test_templates_are_pooled_by_media_and_weight_with_their_norms(ijb, tmp_path
 @pytest.mark.parametrize("line", ["{} {} {}\n", "{}\t{}\t{}\r\n", "{},{},{} \n \n"])
 def test_a_file_of_template_pairs_may_be_untidy(line, ijb, tmp_path):
     store, _, first, second, same = ijb
-    (tmp_path / "pairs.txt").write_text("".join(map(line.format, first + 7, second + 7, same * 1)))
+    (tmp_path / "pairs.txt").write_text(
+        "".join(map(line.format, first + 7, second + 7, same * 1, strict=True))
+    )
     assert dfr.evaluate(store, tmp_path / "pairs.txt").curve.auc == dfr.evaluate(store).curve.auc
 
 

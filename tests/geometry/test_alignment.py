@@ -11,7 +11,7 @@ from dfr.faces.decode import Photo
 from dfr.geometry.camera import poses_of
 from dfr.geometry.studio import Studio
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError, Status
 
@@ -26,8 +26,8 @@ def studio():
     return Studio(11)
 
 
-def face_in(extractor, pixels, **hints):
-    return extractor.extract(as_photo(np.ascontiguousarray(pixels)), Hints(**hints))
+def face_in(extractor, pixels, **annotation):
+    return extractor.extract(as_photo(np.ascontiguousarray(pixels)), Annotation(**annotation))
 
 
 def test_yaw_is_right_and_smooth_from_profile_to_profile(extractor, studio):
@@ -141,9 +141,9 @@ def test_what_is_no_face_gets_a_status_and_no_pose(extractor):
         (noise, {"box": np.array([500, 50, 600, 150])}, Status.INVALID_LANDMARKS),
         (noise, {"landmarks": np.random.default_rng(0).uniform(0, 200, (68, 2))}, Status.INVALID_LANDMARKS),
     ]
-    for pixels, hints, status in cases:
+    for pixels, annotation, status in cases:
         with pytest.raises(ImageError) as raised:
-            face_in(extractor, pixels, **hints)
+            face_in(extractor, pixels, **annotation)
         assert raised.value.status == status
 
 

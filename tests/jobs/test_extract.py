@@ -151,7 +151,7 @@ def test_a_box_or_landmarks_count_as_a_change(store, photos, extracted):
         return table
 
     after = dfr.extract(edit(photos, supply), store)
-    assert sorted(hints.box is None for hints in extracted) == [False, True]
+    assert sorted(annotation.box is None for annotation in extracted) == [False, True]
     assert list(statuses(after).values())[2:5] == ["ok", "ok", "invalid_landmarks"]
     dfr.extract(photos / "manifest.csv", store)
     assert len(extracted) == 2
@@ -251,7 +251,7 @@ def test_files_that_cannot_be_looked_at_are_not_pruned(store, photos, monkeypatc
         return call
 
     monkeypatch.setattr(os, "scandir", denying(os.scandir, "synthetic-001"))
-    monkeypatch.setattr(photo_files, "size_and_stamp", denying(photo_files.size_and_stamp, "synthetic-002"))
+    monkeypatch.setattr(photo_files, "size_and_etag", denying(photo_files.size_and_etag, "synthetic-002"))
     after = dfr.extract(photos, store, prune=True)
     assert dfr.info(after).facts["statuses"] == {"ok": 30}
 

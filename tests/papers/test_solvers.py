@@ -259,5 +259,5 @@ def test_scores_are_the_weighted_mean_of_scipys_metrics(metric, similarity, weig
     part = Part(name="face", patches=4, length=9, dtype="float32", metric=metric, weighting=weighting)
     faces = Signatures({"face": Patches(vectors, weights)}, np.zeros(2))
     counted = weights[0] * weights[1] if weighting == "both" else weights[0] ** 2
-    expected = np.average(list(map(similarity, *vectors)), weights=counted)
+    expected = np.average(list(map(similarity, *vectors, strict=True)), weights=counted)
     assert score_pairs(Scoring(parts=(part,)), faces[:1], faces[1:])[0] == pytest.approx(expected, abs=1e-5)

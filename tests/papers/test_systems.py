@@ -16,7 +16,7 @@ from dfr.faces.decode import Photo
 from dfr.geometry.studio import Studio
 from dfr.matching.tiles import Signatures, score_tile
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.loading import load_pipeline
 from dfr.pipeline.reading import pipeline_names
 from dfr.pipeline.stages.hg_yaw import HgYaw
@@ -29,7 +29,9 @@ def faces(rendered):
     """The rendered people at −30°, 0° and 30°, with `found`."""
     table, finder = pd.read_csv(rendered).query("yaw % 30 == 0"), Extractor(load_pipeline("prfs-lbp")).finder
     photos = (Photo((rendered.parent / path).read_bytes()) for path in table.path)
-    return table.assign(found=pd.Series([finder.subject(photo, Hints()) for photo in photos], table.index))
+    return table.assign(
+        found=pd.Series([finder.subject(photo, Annotation()) for photo in photos], table.index)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +93,7 @@ def test_a_users_landmarks_replace_the_detector(name, tmp_path):
     pixels, truth = studio.photo(studio.person(), 35)
     Image.fromarray(pixels).save(tmp_path / "face.png")
     landmarks = extractor.model.markup.seen(truth)[:, :2]
-    face = extractor.extract(Photo((tmp_path / "face.png").read_bytes()), Hints(landmarks=landmarks))
+    face = extractor.extract(Photo((tmp_path / "face.png").read_bytes()), Annotation(landmarks=landmarks))
     np.testing.assert_allclose(face.landmarks, landmarks, atol=1e-3)
     assert face.yaw == pytest.approx(35, abs=4)
 

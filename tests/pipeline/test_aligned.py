@@ -42,7 +42,7 @@ def faces(rendered, rendered_run):
 def crops(faces):
     """The last shows no face."""
     noise = np.random.default_rng(0).integers(0, 256, (112, 112, 3), np.uint8)
-    return np.array([*map(aligned_crop, *faces[:2]), noise])
+    return np.array([*map(aligned_crop, *faces[:2], strict=True), noise])
 
 
 def assert_embedded(store, crops, flip=False):

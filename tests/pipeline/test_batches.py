@@ -11,7 +11,7 @@ import dfr
 from dfr.faces.decode import Photo
 from dfr.features.projection import Projection
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import Status
 
@@ -21,7 +21,7 @@ def test_a_face_does_not_depend_on_its_batch(rendered):
     files = [file.read_bytes() for file in sorted(rendered.parent.glob("*/*.jpg"))[:6]]
     Image.new("RGB", (90, 90)).save(blank := io.BytesIO(), "PNG")
     together = extractor.extract_batch(
-        [(Photo(file), Hints()) for file in (files[0], blank.getvalue(), *files[1:])]
+        [(Photo(file), Annotation()) for file in (files[0], blank.getvalue(), *files[1:])]
     )
     assert together.pop(1).status == Status.NO_FACE
     for face, file in zip(together, files, strict=True):

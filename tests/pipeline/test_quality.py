@@ -16,7 +16,7 @@ from dfr.features.information import MAP_SIZE, quality_of
 from dfr.geometry.studio import Studio
 from dfr.matching.tiles import Signatures, score_tile
 from dfr.pipeline.extractor import Extractor
-from dfr.pipeline.face import Hints
+from dfr.pipeline.face import Annotation
 from dfr.pipeline.loading import load_pipeline
 from dfr.status import ImageError
 
@@ -64,7 +64,7 @@ def strangers():
 
 def described(name, photos):
     extractor = Extractor(load_pipeline(name))
-    outcomes = extractor.extract_batch([(as_photo(np.asarray(photo)), Hints()) for photo in photos])
+    outcomes = extractor.extract_batch([(as_photo(np.asarray(photo)), Annotation()) for photo in photos])
     return [face for face in outcomes if not isinstance(face, ImageError)]
 
 

@@ -82,11 +82,13 @@ def test_a_subset_gives_the_figures_of_a_condition_also_when_saved(store, subset
     assert metrics(tmp_path / "saved.zarr") == metrics(xr.open_zarr(tmp_path / "saved.zarr")) == expected
 
 
-def test_where_may_round_the_stamps_of_real_files(tmp_path):
-    stamps = np.random.default_rng(0).integers(2**60, 2**62, len(TABLE))
-    store = make_store(tmp_path / "s.zarr", TABLE.assign(file_stamp=stamps, hint_stamp=stamps))
+def test_where_may_round_the_etags_of_real_files(tmp_path):
+    etags = np.random.default_rng(0).integers(2**60, 2**62, len(TABLE))
+    store = make_store(
+        tmp_path / "s.zarr", TABLE.assign(**dict.fromkeys(["file_stamp", "hint_stamp"], etags))
+    )
     faces = store.dataset()
-    assert (store.read("hint_stamp") == stamps).all()
+    assert (store.read("hint_stamp") == etags).all()
     subset = faces.where(faces.label_yaw >= 0, drop=True)
     assert metrics(subset) == metrics(faces, where="label_yaw >= 0")
     subset.to_zarr(tmp_path / "saved.zarr")

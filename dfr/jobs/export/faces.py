@@ -175,7 +175,7 @@ def export_record(out: str) -> dict[str, Any] | None:
     """What a folder of exported faces was made from."""
     try:
         record = json.loads(locations.read_bytes(locations.join(out, RECORD)))
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except FileNotFoundError, NotADirectoryError, ValueError:
         return None
     return record if isinstance(record, dict) and record.get("dfr_kind") == "export" else None
 

@@ -152,7 +152,7 @@ def _mean_face(size: int, extractor: Extractor, faces: list[StoredFace]) -> tupl
     for face in faces:
         try:
             view = face.view(extractor, size)
-        except (OSError, ImageError):
+        except OSError, ImageError:
             continue
         trust = view.visibility[..., None] ** 2
         total, weight, used = total + trust * view.texture, weight + trust, used + 1

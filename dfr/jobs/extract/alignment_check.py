@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from dfr.datasets import hints
+from dfr.datasets import annotated
 from dfr.errors import DfrError
 from dfr.features.embedding import five_point_map
 from dfr.status import ImageError, Status
@@ -23,7 +23,7 @@ def warn_if_aligned(writer: Writer, extracted: np.ndarray) -> None:
         rows, source = extracted[origins == index], writer.attrs["sources"][index]
         rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE)).astype(int)]
         if len(rows) < _FEWEST or (
-            hints.LANDMARKS in writer.documents and any(writer.read(hints.LANDMARKS, rows))
+            annotated.LANDMARKS in writer.documents and any(writer.read(annotated.LANDMARKS, rows))
         ):
             continue
         if _are_crops(writer, rows):

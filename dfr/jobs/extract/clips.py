@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dfr.datasets import hints, photos
+from dfr.datasets import annotated, photos
 from dfr.datasets.sources import Source
 from dfr.errors import DfrError
 from dfr.execution.choice import Execution
-from dfr.jobs.extract.plan import Choices, Listed, Plan, enter_rows, in_erased_places, stamps_of
+from dfr.jobs.extract.plan import Choices, Listed, Plan, enter_rows, etags_of, in_erased_places
 from dfr.pipeline.loading import Pipeline, load_pipeline
 from dfr.progress import progress
 from dfr.status import ImageError, Status
@@ -45,7 +45,7 @@ class _Clip(NamedTuple):
 class _Frames(NamedTuple):
     """Each row's fragment and box. A row without them is for the clip itself, and says what is wrong."""
 
-    stamp: int
+    etag: int
     rows: list[tuple[str, str]]
 
 
@@ -63,19 +63,19 @@ def list_frames(writer: Writer, listed: Listed, choices: Choices, execution: Exe
     stored = _stored_rows(writer)
     wanted = [clip for clip in clips if listed.selected[starts[clip.source_index] + clip.place]]
     found = _as_stored(clips, stored) | _current(writer, sources, wanted, stored, choices, execution)
-    selected, stamps = [], []
+    selected, etags = [], []
     for index, source in sources.items():
         own = {clip: frames for clip, frames in found.items() if clip.source_index == index}
         table = _expanded(source.table, own)
         selected.append(listed.selected[starts[index] + table.index])
-        stamps.append(_stamps(table, own))
+        etags.append(_etags(table, own))
         sources[index] = replace(source, table=table.reset_index(drop=True))
-    return Listed(sources, np.concatenate(selected), np.concatenate(stamps))
+    return Listed(sources, np.concatenate(selected), np.concatenate(etags))
 
 
 def drop_outdated(writer: Writer, listed: Listed, plan: Plan) -> Plan:
     """The old frames of a changed clip have not vanished. They are replaced, as a changed photo's face is."""
-    if listed.clip_stamps is None or not len(plan.unlisted):
+    if listed.clip_etags is None or not len(plan.unlisted):
         return plan
     stored = _stored_rows(writer)
     has_others = pd.Series(~stored.index.isin(plan.unlisted) & (stored["clip_stamp"] != 0), stored.index)
@@ -88,7 +88,7 @@ def drop_outdated(writer: Writer, listed: Listed, plan: Plan) -> Plan:
 def _clips_in(index: int, source: Source) -> Iterator[_Clip]:
     table = source.table
     for place in np.flatnonzero(table.path.str.lower().str.endswith(photos.CLIP_SUFFIXES)).tolist():
-        box = table[hints.BOX].iloc[place] if hints.BOX in table else ""
+        box = table[annotated.BOX].iloc[place] if annotated.BOX in table else ""
         yield _Clip(index, place, source.root, table.path.iloc[place], box)
 
 
@@ -101,28 +101,28 @@ def _expanded(table: pd.DataFrame, found: dict[_Clip, _Frames]) -> pd.DataFrame:
     table, starts = table.iloc[np.repeat(np.arange(len(table)), counts)], np.cumsum(counts) - counts
     paths = table.path.to_numpy(object, copy=True)
     boxes = (
-        table[hints.BOX].to_numpy(object, copy=True)
-        if hints.BOX in table
+        table[annotated.BOX].to_numpy(object, copy=True)
+        if annotated.BOX in table
         else np.full(len(table), "", object)
     )
     for clip, frames in found.items():
         for at, (fragment, box) in enumerate(frames.rows, starts[clip.place]):
             paths[at], boxes[at] = clip.path + fragment, box or clip.box
-    columns = {"path": paths, hints.BOX: boxes}
+    columns = {"path": paths, annotated.BOX: boxes}
     return with_frame_times(table.assign(**{name: pd.array(cells, str) for name, cells in columns.items()}))
 
 
-def _stamps(expanded: pd.DataFrame, found: dict[_Clip, _Frames]) -> np.ndarray:
-    stamps = {clip.place: frames.stamp for clip, frames in found.items()}
-    return np.array([stamps.get(place, 0) for place in expanded.index], np.int64)
+def _etags(expanded: pd.DataFrame, found: dict[_Clip, _Frames]) -> np.ndarray:
+    etags = {clip.place: frames.etag for clip, frames in found.items()}
+    return np.array([etags.get(place, 0) for place in expanded.index], np.int64)
 
 
 def _stored_rows(store: Store) -> pd.DataFrame:
     """The rows of clips and of their frames, in the order of time."""
-    names = ["source_index", "path", "status", "content_hash", "file_stamp", "clip_stamp", hints.BOX]
+    names = ["source_index", "path", "status", "content_hash", "file_stamp", "clip_stamp", annotated.BOX]
     table = store.table([name for name in names if name in store.documents])
     table = table.assign(
-        **{name: blank for name, blank in [("clip_stamp", 0), (hints.BOX, "")] if name not in table}
+        **{name: blank for name, blank in [("clip_stamp", 0), (annotated.BOX, "")] if name not in table}
     )
     table = table[(table["clip_stamp"] != 0) | table["path"].map(photos.is_clip).astype(bool)]
     files, times = table["path"].map(photos.file_of), table["path"].map(photos.frame_time)
@@ -132,13 +132,13 @@ def _stored_rows(store: Store) -> pd.DataFrame:
 
 
 def _groups(stored: pd.DataFrame) -> Iterator[tuple[tuple[int, str], _Frames]]:
-    for (index, file, stamp), rows in stored.groupby(["source_index", "file", "clip_stamp"]):
-        boxes = rows[hints.BOX].where(rows["fragment"] != "", "")
-        yield (index, file), _Frames(stamp, list(zip(rows["fragment"], boxes, strict=True)))
+    for (index, file, etag), rows in stored.groupby(["source_index", "file", "clip_stamp"]):
+        boxes = rows[annotated.BOX].where(rows["fragment"] != "", "")
+        yield (index, file), _Frames(etag, list(zip(rows["fragment"], boxes, strict=True)))
 
 
 def _as_stored(clips: list[_Clip], stored: pd.DataFrame) -> dict[_Clip, _Frames]:
-    """For clips that are not looked at, or cannot be. One listed for several people has several stamps."""
+    """For clips that are not looked at, or cannot be. One listed for several people has several etags."""
     groups: dict[tuple[int, str], list[_Frames]] = {}
     for key, frames in _groups(stored):
         groups.setdefault(key, []).append(frames)
@@ -152,16 +152,16 @@ def _watched_before(writer: Writer, stored: pd.DataFrame, choices: Choices) -> d
         with suppress(DfrError):
             tables.insert(0, _stored_rows(Store(url)))
     return {
-        frames.stamp // _COUNTS: frames
+        frames.etag // _COUNTS: frames
         for table in tables
         for _, frames in _groups(table)
-        if frames.stamp % _COUNTS == len(frames.rows)
+        if frames.etag % _COUNTS == len(frames.rows)
         and all(box or not (fragment or choices.retry_failed) for fragment, box in frames.rows)
     }
 
 
 def _digest(content_hash: str, box: str) -> int:
-    return photos.stamp(f"{content_hash} {box}") // _COUNTS
+    return photos.digest(f"{content_hash} {box}") // _COUNTS
 
 
 def _current(
@@ -179,21 +179,19 @@ def _current(
     read = stored.set_index(["source_index", "file", "file_stamp"])
     hashes = dict(zip(read.index, read["content_hash"], strict=True))
     crashed = set() if choices.retry_failed else set(read.index[read["status"] == Status.CRASHED])
-    stamps = stamps_of(
-        sources, np.array([clip.source_index for clip in clips]), [clip.path for clip in clips]
-    )
-    for clip, stamp in zip(clips, stamps.tolist(), strict=True):
-        key = clip.source_index, clip.path, stamp
+    etags = etags_of(sources, np.array([clip.source_index for clip in clips]), [clip.path for clip in clips])
+    for clip, etag in zip(clips, etags.tolist(), strict=True):
+        key = clip.source_index, clip.path, etag
         if frames := known.get(_digest(hashes.get(key, ""), clip.box)):
             found[clip] = frames
-        elif stamp not in (0, 1) and (hashes.get(key) or key not in crashed):
+        elif etag not in (0, 1) and (hashes.get(key) or key not in crashed):
             unknown.append(clip)
     own, waiting, due = set(stored["clip_stamp"]), {}, time.monotonic() + CHECKPOINT_SECONDS
     try:
         for clip, frames in _watch(unknown, known, Forgotten(writer), execution) if unknown else ():
             found[clip] = frames
             # One that has moved or changed takes over its old rows, later.
-            if frames.stamp not in (0, *own) and (clip.source_index, clip.path) not in has_rows:
+            if frames.etag not in (0, *own) and (clip.source_index, clip.path) not in has_rows:
                 waiting[clip] = frames
             if time.monotonic() > due:
                 _enter(writer, sources, waiting)
@@ -222,7 +220,7 @@ def _enter(writer: Writer, sources: dict[int, Source], waiting: dict[_Clip, _Fra
     for index in dict.fromkeys(clip.source_index for clip in waiting):
         own = {clip: waiting.pop(clip) for clip in list(waiting) if clip.source_index == index}
         table = _expanded(sources[index].table, own).loc[[clip.place for clip in own]]
-        labels = {"source_index": np.full(len(table), index), "clip_stamp": _stamps(table, own)}
+        labels = {"source_index": np.full(len(table), index), "clip_stamp": _etags(table, own)}
         enter_rows(writer, np.full(len(table), -1), table, np.ones(len(table), bool), **labels)
 
 
@@ -271,7 +269,7 @@ class _Watcher:
 
         tracker, is_whole = Tracker(self._extractor), False
         with suppress(ImageError), photos.open_file(location) as file:
-            tracker.watch(Video(file), hints.parse_hints(box, "").box)
+            tracker.watch(Video(file), annotated.parse_annotation(box, "").box)
             is_whole = True
         rows = [(photos.frame_path("", time), " ".join(map(str, box))) for time, box in tracker.frames()]
         rows += [("", "")] * (not is_whole or not rows)

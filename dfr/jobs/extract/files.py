@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dfr import locations
-from dfr.datasets import hints, photos, sweeps
+from dfr.datasets import annotated, photos, sweeps
 from dfr.faces.decode import MAX_FILE_BYTES, file_too_large
 from dfr.status import ImageError, Status
 from dfr.store.chunks import open_array
@@ -39,7 +39,7 @@ class Item(NamedTuple):
 
 class Loaded(NamedTuple):
     item: Item
-    file_stamp: int
+    file_etag: int
     data: bytes | np.ndarray | ImageError  # an image file, or a frame's pixels
     content_hash: str = ""
 
@@ -53,18 +53,19 @@ def items_of(url: str, documents: dict[str, Any], roots: Sequence[str], rows: np
     def column(name: str, blank: str | int) -> list:
         return read(name, rows).tolist() if name in documents else [blank] * len(rows)
 
-    paths, geometry = column("path", ""), (column(hints.BOX, ""), column(hints.LANDMARKS, ""))
+    paths, geometry = column("path", ""), (column(annotated.BOX, ""), column(annotated.LANDMARKS, ""))
     places = column("tar_offset", 0), column("tar_size", 0)
-    items = list(map(Item, [roots[index] for index in column("source_index", 0)], paths, *geometry, *places))
+    homes = [roots[index] for index in column("source_index", 0)]
+    items = list(map(Item, homes, paths, *geometry, *places, strict=True))
     if list(map(photos.unturned, paths)) == paths:
         return items
     heads = sweeps.heads_of(np.array(column(sweeps.TURNED_FROM, -1)), read)
     return [item._replace(head=head) for item, head in zip(items, heads, strict=True)]
 
 
-def stamp_of(item: Item) -> int:
+def etag_of(item: Item) -> int:
     with suppress(Exception):
-        return photos.size_and_stamp(item.file)[1]
+        return photos.size_and_etag(item.file)[1]
     return 0
 
 
@@ -85,9 +86,9 @@ def _frames(clip: str, items: list[Item]) -> Iterator[Loaded]:
     """A row for the clip itself has no frame. It is there to say what is wrong with the clip."""
     from dfr.faces.video import Video
 
-    file_stamp, content_hash, done = 0, "", 0
+    file_etag, content_hash, done = 0, "", 0
     try:
-        file_stamp, content_hash = photos.size_and_stamp(clip)[1], photos.file_hash(clip)
+        file_etag, content_hash = photos.size_and_etag(clip)[1], photos.file_hash(clip)
         with photos.open_file(clip) as file:
             video = Video(file)
             for item in items:
@@ -101,11 +102,11 @@ def _frames(clip: str, items: list[Item]) -> Iterator[Loaded]:
                         data = video.at(photos.frame_time(item.path))
                 except ImageError as error:
                     data = error
-                yield Loaded(item, file_stamp, data, content_hash)
+                yield Loaded(item, file_etag, data, content_hash)
                 done += 1
     except Exception as error:
         known = content_hash if isinstance(error, ImageError) else ""
-        yield from (Loaded(item, file_stamp, _problem(error), known) for item in items[done:])
+        yield from (Loaded(item, file_etag, _problem(error), known) for item in items[done:])
 
 
 def _images(items: Sequence[Item]) -> Iterator[Loaded]:
@@ -139,24 +140,24 @@ def _runs(items: Sequence[Item]) -> Iterator[list[Item]]:
 
 
 def _read(run: list[Item]) -> list[Loaded]:
-    first, last, file_stamp = run[0], run[-1], 0
+    first, last, file_etag = run[0], run[-1], 0
     try:
-        # Stamped first, a file that changes while it is read is read again next time.
-        size, file_stamp = photos.size_and_stamp(first.file)
+        # With its etag taken first, a file that changes while it is read is read again next time.
+        size, file_etag = photos.size_and_etag(first.file)
         if (first.tar_size if first.tar_offset else size) > MAX_FILE_BYTES:
             raise file_too_large()
         span = last.tar_offset + last.tar_size - first.tar_offset
         data = photos.read_span(first.root, first.path, first.tar_offset, span)
     except Exception as error:
         problem = _problem(error)
-        return [Loaded(item, 0 if problem.status == Status.MISSING else file_stamp, problem) for item in run]
+        return [Loaded(item, 0 if problem.status == Status.MISSING else file_etag, problem) for item in run]
     images = [data]
     if first.tar_offset:
         starts = (item.tar_offset - first.tar_offset for item in run)
         members = zip(run, starts, strict=True)
         images = [photos.unwrapped(item.path, data[at : at + item.tar_size]) for item, at in members]
     return [
-        Loaded(item, file_stamp, image, photos.content_hash(image))
+        Loaded(item, file_etag, image, photos.content_hash(image))
         for item, image in zip(run, images, strict=True)
     ]
 

@@ -72,7 +72,7 @@ def finds_alike(first: Pipeline, second: Pipeline) -> bool:
 
 
 def geometry_of(store: Store, rows: np.ndarray) -> dict[tuple[str, int], StoredGeometry]:
-    """By content hash and hint stamp. Runs of one source have each photo in the same row, as a rule.
+    """By content and annotation. Runs of one source have each photo in the same row, as a rule.
 
     Where they do not, or this worker cannot read the store, the face is simply found again.
     """
@@ -81,5 +81,5 @@ def geometry_of(store: Store, rows: np.ndarray) -> dict[tuple[str, int], StoredG
     with suppress(OSError, DfrError):
         keys = zip(*(store.read(name, rows).tolist() for name in _KEY), strict=True)
         values = (store.read(name, rows) for name in StoredGeometry._fields)
-        return dict(zip(keys, map(StoredGeometry, *values), strict=True))
+        return dict(zip(keys, map(StoredGeometry, *values, strict=True), strict=True))
     return {}

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow
 
 from dfr import locations
-from dfr.datasets import hints, photos
+from dfr.datasets import annotated, photos
 from dfr.datasets.sources import PACK, Source, read_source
 from dfr.errors import DfrError, UsageError
 from dfr.execution.choice import Execution
@@ -289,7 +289,7 @@ def _open_pool(works: list[_Work], choices: Choices, execution: Execution) -> Ab
             *(photos.locate(each.root, each.path) for each in unlisted[:8]),
         ]:
             with suppress(OSError, ValueError):
-                photos.size_and_stamp(file)
+                photos.size_and_etag(file)
                 needs.append(file)
     return execution.pool(seconds=images * SECONDS_PER_IMAGE, needs=needs, isolate=True)
 
@@ -302,7 +302,14 @@ def _passes(works: list[_Work]) -> list[list[_Work]]:
         roots = [source["root"] for source in writer.attrs["sources"]]
         digest = hashlib.sha256(repr((roots, writer.attrs.get("forgotten"))).encode())
         digest.update(rows.tobytes() + work.plan.keepable.tobytes())
-        for name in ("source_index", "path", "content_hash", "tar_offset", hints.BOX, hints.LANDMARKS):
+        for name in (
+            "source_index",
+            "path",
+            "content_hash",
+            "tar_offset",
+            annotated.BOX,
+            annotated.LANDMARKS,
+        ):
             digest.update(repr(writer.read(name, rows).tolist() if name in writer.documents else "").encode())
         return digest.digest()
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dfr import locations
-from dfr.datasets import hints, photos
+from dfr.datasets import annotated, photos
 from dfr.datasets.sources import Source
 from dfr.datasets.where import select
 from dfr.errors import DfrError, UsageError
@@ -76,7 +76,7 @@ class Listed(NamedTuple):
 
     sources: dict[int, Source]
     selected: np.ndarray
-    clip_stamps: np.ndarray | None = None
+    clip_etags: np.ndarray | None = None
 
     @classmethod
     def of(cls, sources: dict[int, Source], choices: Choices) -> "Listed":
@@ -159,7 +159,7 @@ def plan_files(writer: Writer, listed: Listed, choices: Choices) -> Plan:
         if len(new) and loose.any():
             files = {
                 "location": _locations(sources, origins[new], table.path.iloc[new]),
-                "hint_stamp": hints.hint_stamps(table.iloc[new]),
+                "hint_stamp": annotated.annotation_digests(table.iloc[new]),
                 "selected": selected[new],
             }
             rows[new] = follow_moves(writer, np.flatnonzero(loose), pd.DataFrame(files))
@@ -172,7 +172,7 @@ def plan_files(writer: Writer, listed: Listed, choices: Choices) -> Plan:
         writer.erase(vacant[len(homeless) :])
 
     if len(table):
-        own = {} if listed.clip_stamps is None else {"clip_stamp": listed.clip_stamps}
+        own = {} if listed.clip_etags is None else {"clip_stamp": listed.clip_etags}
         rows = enter_rows(writer, rows, table, selected, source_index=origins, **own)
     for index, source in sources.items():
         if len(source.table):
@@ -240,18 +240,18 @@ def _compare(
     choices: Choices,
     unlisted: np.ndarray,
 ) -> Plan:
-    """Only files that were read before are looked at here. Workers stamp the others."""
+    """Only files that were read before are looked at here. Workers note the others' etags."""
     chosen = np.flatnonzero(rows >= 0)
     again = is_retried(writer.status[rows[chosen]], choices)
     seen = chosen[~again]
     before = rows[seen]
     listed = table.iloc[seen]
-    stamps = stamps_of(sources, origins[seen], listed.path.tolist())
-    same_hints = hints.hint_stamps(listed) == writer.read("hint_stamp", before)
-    there = stamps != _GONE
-    changed = there & (stamps != _UNKNOWN) & ((stamps != writer.read("file_stamp", before)) | ~same_hints)
+    etags = etags_of(sources, origins[seen], listed.path.tolist())
+    same_annotation = annotated.annotation_digests(listed) == writer.read("hint_stamp", before)
+    there = etags != _GONE
+    changed = there & (etags != _UNKNOWN) & ((etags != writer.read("file_stamp", before)) | ~same_annotation)
     todo = np.concatenate([rows[chosen[again]], before[changed]])
-    keepable = np.concatenate([np.zeros(again.sum(), bool), same_hints[changed]])
+    keepable = np.concatenate([np.zeros(again.sum(), bool), same_annotation[changed]])
     order = np.argsort(todo)
     gone = np.sort(before[~there & (writer.status[before] != Status.MISSING)])
     return Plan(todo[order], keepable[order], rows[chosen], unlisted, gone)
@@ -261,27 +261,27 @@ def is_retried(status: np.ndarray, choices: Choices) -> np.ndarray:
     return status != Status.OK if choices.retry_failed else np.isin(status, _PASSING)
 
 
-def stamps_of(sources: dict[int, Source], origins: np.ndarray, paths: list[str]) -> np.ndarray:
-    """Each file's stamp: 0 if it is gone, and 1 if that cannot be told."""
+def etags_of(sources: dict[int, Source], origins: np.ndarray, paths: list[str]) -> np.ndarray:
+    """Each file's etag: 0 if it is gone, and 1 if that cannot be told."""
 
-    def stamp(index: int, path: str) -> int:
+    def etag(index: int, path: str) -> int:
         source = sources[index]
         try:
             return (
-                source.stamps.get(photos.file_of(path))
-                or photos.size_and_stamp(photos.locate(source.root, path))[1]
+                source.etags.get(photos.file_of(path))
+                or photos.size_and_etag(photos.locate(source.root, path))[1]
             )
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return _GONE
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return _UNKNOWN  # which must not cost the row its signature
 
     sample = zip(origins[:100], paths[:100], strict=True)
     if not any(locations.is_remote(photos.locate(sources[index].root, path)) for index, path in sample):
-        return np.array(list(map(stamp, origins.tolist(), paths)), np.int64)
-    stamps = np.empty(len(paths), np.int64)
+        return np.array(list(map(etag, origins.tolist(), paths, strict=True)), np.int64)
+    etags = np.empty(len(paths), np.int64)
     with ThreadPoolExecutor(_LOOKUPS) as lookups:
         for start in range(0, len(paths), 10_000):
             part = slice(start, start + 10_000)
-            stamps[part] = list(lookups.map(stamp, origins[part], paths[part]))
-    return stamps
+            etags[part] = list(lookups.map(etag, origins[part], paths[part]))
+    return etags

@@ -12,10 +12,10 @@ from functools import partial
 import numpy as np
 from tqdm import tqdm
 
-from dfr.datasets import hints, photos
+from dfr.datasets import annotated, photos
 from dfr.execution.pool import Pool
 from dfr.jobs.extract.commit import Committer
-from dfr.jobs.extract.files import Item, items_of, stamp_of
+from dfr.jobs.extract.files import Item, etag_of, items_of
 from dfr.jobs.extract.plan import Plan
 from dfr.jobs.extract.task import Output, Task, Worker, batch_of
 from dfr.status import Status
@@ -141,7 +141,7 @@ class Schedule:
         sizes = [0]
         for item in self._items(np.array([block[0] for block in blocks[:: len(blocks) // 8 + 1]], int)):
             with suppress(OSError, ValueError):
-                sizes.append(item.tar_size or photos.size_and_stamp(item.file)[0])
+                sizes.append(item.tar_size or photos.size_and_etag(item.file)[0])
         return len(self._outputs) * SECONDS_PER_IMAGE * 1.5 + _SECONDS_PER_BYTE * float(np.median(sizes))
 
     def _items(self, rows: np.ndarray) -> list[Item]:
@@ -152,15 +152,15 @@ class Schedule:
         return items
 
     def _blame(self, rows: np.ndarray, bar: tqdm) -> None:
-        """These images killed their workers. Their stamps keep them skipped until their files change."""
+        """These images killed their workers. Their etags keep them skipped until their files change."""
         if not len(rows):
             return
         failed = [
             {
                 "status": Status.CRASHED,
                 "detail": "the worker died on this image",
-                "file_stamp": stamp_of(item),
-                "hint_stamp": hints.hint_stamp(item.box, item.landmarks, item.path),
+                "file_stamp": etag_of(item),
+                "hint_stamp": annotated.annotation_digest(item.box, item.landmarks, item.path),
             }
             for item in self._items(rows)
         ]

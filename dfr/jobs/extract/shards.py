@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dfr.datasets import hints, photos
+from dfr.datasets import annotated, photos
 from dfr.datasets.shards import REST, Sample, list_shard, part_of, parts_of
 from dfr.datasets.sources import Source, typed_labels
 from dfr.datasets.where import select
@@ -31,7 +31,7 @@ from dfr.words import count, printable
 log = logging.getLogger("dfr")
 
 _LISTED = "listed_shards"  # the attribute with the keys of those whose rows are all in the store
-_UNCHECKED = 0  # in place of a stamp, until the row's content is compared with its changed shard
+_UNCHECKED = 0  # in place of an etag, until the row's content is compared with its changed shard
 _ROWS_TOGETHER = 1 << 17
 _NO_ROWS = np.empty(0, int)
 
@@ -43,7 +43,7 @@ class Shard(NamedTuple):
     root: str
     path: str
     size: int
-    stamp: int
+    etag: int
     part: int
     aligned: bool
 
@@ -54,18 +54,18 @@ class Shard(NamedTuple):
     @property
     def key(self) -> str:
         """Not the shard's name, which may be a person's."""
-        facts = [self.source_index, self.path, self.stamp, *filter(None, (self.part, self.aligned))]
-        return f"{photos.stamp(' '.join(map(str, facts))) % 2**64:016x}"
+        facts = [self.source_index, self.path, self.etag, *filter(None, (self.part, self.aligned))]
+        return f"{photos.digest(' '.join(map(str, facts))) % 2**64:016x}"
 
 
 def shards_of(sources: dict[int, Source]) -> list[Shard]:
     shards = []
     for index, source in sources.items():
         for path in source.shards:
-            size, stamp = photos.size_and_stamp(photos.locate(source.root, path))
+            size, etag = photos.size_and_etag(photos.locate(source.root, path))
             parts = parts_of(source.root, path)
             shards += [
-                Shard(index, source.root, path, size // len(parts), stamp, part, source.aligned)
+                Shard(index, source.root, path, size // len(parts), etag, part, source.aligned)
                 for part in parts
             ]
     return shards
@@ -141,7 +141,7 @@ def enter_shards(
             ]
             _fail(
                 writer,
-                [(row, failure(error) | {"file_stamp": shard.stamp}) for row, error, shard in bad if error],
+                [(row, failure(error) | {"file_stamp": shard.etag}) for row, error, shard in bad if error],
             )
             covered.append(rows[(rows >= 0) & selected & usable])
             room = None if room is None else room - int(selected.sum())
@@ -164,26 +164,28 @@ def plan_shards(
     room: int | None,
 ) -> Plan:
     """What is left to do in the shards, once those `listed_now` have been entered with the rows `covered`."""
-    stored, stamps = _rows_by_shard(writer), writer.read("file_stamp")
+    stored, etags = _rows_by_shard(writer), writer.read("file_stamp")
     wanted, current = np.zeros(writer.size, bool), np.full(writer.size, photos.VANISHED)
     just_listed = set(listed_now)
     for shard in shards:
         rows = stored.pop(shard.place, _NO_ROWS)
-        current[rows], wanted[rows] = shard.stamp, shard not in just_listed
+        current[rows], wanted[rows] = shard.etag, shard not in just_listed
     if choices.where is not None and wanted.any():
         wanted &= np.isin(np.arange(writer.size), select(writer, choices.where))
     wanted[np.concatenate([_NO_ROWS, *covered])] = True
-    rows = np.flatnonzero(wanted & (stamps != photos.VANISHED))[:room]
+    rows = np.flatnonzero(wanted & (etags != photos.VANISHED))[:room]
     again = is_retried(writer.status[rows], choices)
-    todo = rows[again | (stamps[rows] != current[rows])]
+    todo = rows[again | (etags[rows] != current[rows])]
     labels = writer.table(
-        [name for name in (hints.BOX, hints.LANDMARKS, "path") if name in writer.documents], todo
+        [name for name in (annotated.BOX, annotated.LANDMARKS, "path") if name in writer.documents], todo
     )
     keepable = ~is_retried(writer.status[todo], choices)
-    keepable[keepable] = hints.hint_stamps(labels[keepable]) == writer.read("hint_stamp", todo[keepable])
+    keepable[keepable] = annotated.annotation_digests(labels[keepable]) == writer.read(
+        "hint_stamp", todo[keepable]
+    )
     of_lost_shards = [rows for (index, _, _), rows in stored.items() if index in source_indexes]
     unlisted = np.concatenate(
-        [np.flatnonzero((stamps == photos.VANISHED) & (current != photos.VANISHED)), *of_lost_shards]
+        [np.flatnonzero((etags == photos.VANISHED) & (current != photos.VANISHED)), *of_lost_shards]
     )
     return Plan(todo, keepable, rows, unlisted, _NO_ROWS)
 
@@ -219,13 +221,13 @@ def _listings(
 def _list(_: None, shard: Shard) -> tuple[list[Sample], list[str]]:
     samples, strays = list_shard(shard.root, shard.path, shard.part)
     for sample in samples if shard.aligned else ():
-        sample.labels["landmarks"] = hints.ALIGNED
+        sample.labels["landmarks"] = annotated.ALIGNED
     return samples, strays
 
 
-def _mark(writer: Writer, rows: np.ndarray, stamp: int) -> None:
+def _mark(writer: Writer, rows: np.ndarray, etag: int) -> None:
     rows = np.sort(rows[writer.status[rows] != Status.PENDING])
-    writer.put("file_stamp", rows, np.full(len(rows), stamp))
+    writer.put("file_stamp", rows, np.full(len(rows), etag))
 
 
 def _mark_vanished(writer: Writer, rows: np.ndarray) -> None:

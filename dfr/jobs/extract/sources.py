@@ -61,7 +61,7 @@ def _refuse_overlap_with_others(
     if not others:
         return
     stored = writer.table(["source_index", "file_stamp"]).assign(location=photo_locations(writer))
-    stored = stored[stored.source_index.isin(others) & (stored.file_stamp != photos.VANISHED)]
+    stored = stored[stored.source_index.isin(others) & (stored["file_stamp"] != photos.VANISHED)]
     files = _files(stored.location, in_shards(writer)[stored.index])
     taken: set[int] = set()
     for source in sources:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from dfr.datasets import hints, photos, sweeps
+from dfr.datasets import annotated, photos, sweeps
 from dfr.datasets.sweeps import ENROLLED, TURNED, TURNED_FROM, Grid
 from dfr.errors import DfrError, UsageError
 from dfr.jobs.extract.plan import Choices, Plan, is_retried, is_view
@@ -91,7 +91,7 @@ def plan_views(writer: Writer, choices: Choices) -> Plan:
         marks = {TURNED: np.ones(len(rows), bool), TURNED_FROM: parents}
         rows = write_labels(writer, rows, table, **own, **marks)
     changed = (writer.read("content_hash", rows) != writer.read("content_hash", parents)) | (
-        writer.read("hint_stamp", rows) != hints.hint_stamps(table)
+        writer.read("hint_stamp", rows) != annotated.annotation_digests(table)
     )
     todo, none = np.sort(rows[can_draw & (changed | is_retried(writer.status[rows], choices))]), rows[:0]
     if len(todo):
@@ -144,7 +144,9 @@ def _labels(writer: Writer, chosen: np.ndarray, grid: np.ndarray) -> pd.DataFram
         posed[sweeps.FACE_SIZE] = size
     if "label_roll" in table:
         posed["label_roll"] = np.zeros(len(table))
-    return table.assign(path=list(map(photos.view_path, table["path"], yaw, pitch, size)), **posed)
+    return table.assign(
+        path=list(map(photos.view_path, table["path"], yaw, pitch, size, strict=True)), **posed
+    )
 
 
 def _keys(parents: np.ndarray, paths: np.ndarray | pd.Series) -> list[str]:

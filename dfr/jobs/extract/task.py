@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dfr.datasets import photos
-from dfr.datasets.hints import hint_stamp, parse_hints
+from dfr.datasets.annotated import annotation_digest, parse_annotation
 from dfr.errors import DfrError
 from dfr.faces.decode import Photo
 from dfr.jobs.extract.files import Item, Loaded, items_of, load
 from dfr.jobs.extract.geometry import StoredGeometry, geometry_of
 from dfr.matching.scoring import Scoring
-from dfr.pipeline.face import Face, Hints
+from dfr.pipeline.face import Annotation, Face
 from dfr.status import ImageError, Status
 from dfr.store import schema
 from dfr.store.chunks import encode_chunk, is_plain
@@ -92,7 +92,7 @@ class Result(NamedTuple):
 class _Opened(NamedTuple):
     rows: list[Row]  # by output
     photo: Photo
-    hints: Hints
+    annotation: Annotation
     is_marked: bool  # by the user, so that there is no search to share
 
 
@@ -125,7 +125,7 @@ class Worker:
                 batches.append(self._batches(rows, files, deadline=started + task.seconds))
                 if len(batches[-1][0].rows) < len(rows):
                     break
-                batches[-1] = list(map(_staged, self._outputs, batches[-1]))
+                batches[-1] = list(map(_staged, self._outputs, batches[-1], strict=True))
         return Result(batches, time.perf_counter() - started)
 
     def _batches(
@@ -154,10 +154,13 @@ class Worker:
 
     def _open(
         self, loaded: Loaded, known: Mapping[tuple[str, int], StoredGeometry]
-    ) -> tuple[Row, tuple[Photo, Hints] | None]:
+    ) -> tuple[Row, tuple[Photo, Annotation] | None]:
         """The row so far, and the photo if it has to be extracted."""
-        item, file_stamp, data, content_hash = loaded
-        row: Row = {"file_stamp": file_stamp, "hint_stamp": hint_stamp(item.box, item.landmarks, item.path)}
+        item, file_etag, data, content_hash = loaded
+        row: Row = {
+            "file_stamp": file_etag,
+            "hint_stamp": annotation_digest(item.box, item.landmarks, item.path),
+        }
         row["content_hash"] = content_hash
         try:
             if self._forgotten and self._forgotten.has("content", [row["content_hash"]])[0]:
@@ -169,11 +172,11 @@ class Worker:
             if item.head and item.head.content_hash != content_hash:
                 raise ImageError(Status.UNREADABLE, "its photo has changed since it was read")
             photo = photos.picture_of(item.path, data, item.head)
-            # A view is searched as a camera's picture would be. The hints are of its photo.
-            hints = Hints() if item.head else parse_hints(item.box, item.landmarks)
+            # A view is searched as a camera's picture would be. The annotation is of its photo.
+            annotation = Annotation() if item.head else parse_annotation(item.box, item.landmarks)
             if not item.landmarks and (stored := known.get((row["content_hash"], row["hint_stamp"]))):
-                hints = replace(hints, found=stored.found_in(photo))
-            return row, (photo, hints)
+                annotation = replace(annotation, found=stored.found_in(photo))
+            return row, (photo, annotation)
         except DfrError:
             raise
         except Exception as error:
@@ -190,17 +193,19 @@ class Worker:
     def _searched(self, opened: list[_Opened]) -> list[_Opened]:
         found = iter(
             self._extractors[0].find_batch(
-                [(each.photo, each.hints) for each in opened if not each.is_marked]
+                [(each.photo, each.annotation) for each in opened if not each.is_marked]
             )
         )
         return [
-            each if each.is_marked else each._replace(hints=replace(each.hints, found=next(found)))
+            each if each.is_marked else each._replace(annotation=replace(each.annotation, found=next(found)))
             for each in opened
         ]
 
     def _fill_output(self, place: int, opened: list[_Opened]) -> None:
         try:
-            outcomes = self._extractors[place].extract_batch([(each.photo, each.hints) for each in opened])
+            outcomes = self._extractors[place].extract_batch(
+                [(each.photo, each.annotation) for each in opened]
+            )
         except DfrError:
             raise
         except Exception as error:

@@ -60,9 +60,9 @@ def _content_hash(location: str) -> str:
     try:
         if photos.is_clip(location):
             return photos.file_hash(location)
-        fits = photos.size_and_stamp(location)[0] <= MAX_FILE_BYTES
+        fits = photos.size_and_etag(location)[0] <= MAX_FILE_BYTES
         return photos.content_hash(locations.read_bytes(location)) if fits else ""
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ""
 
 

@@ -1,7 +1,7 @@
 """Reductions of all pairs that are returned in memory: nearest neighbours, and histograms of scores."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from dfr.matching.reductions import Neighbours, Tally, count_scores, top_k
 from dfr.progress import progress
 from dfr.store.matches import histograms_beside
 from dfr.store.reading import Store
-
-Result = TypeVar("Result")
 
 
 def count_pairs(store: Store, binning: Binning, execution: Execution) -> Histograms:
@@ -52,7 +50,7 @@ def gather_neighbours(
         yield task
 
 
-def map_blocks(
+def map_blocks[Result](
     plan: Plan,
     tasks: Iterable[Task],
     function: Callable[..., Result],
