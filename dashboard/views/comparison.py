@@ -53,7 +53,9 @@ def show(run: Explorer) -> None:
             compared = _compare(stores, other, options["pose"])
         options |= settings.threshold_options(compared.first, None) | settings.range_options(compared.first)
         compared = compared.with_options(**options)
-    parts.notices(filter(None, [compared.first.selection.text, explorers[0].forecast_text()]))
+    title, *notes = compared.preface()
+    parts.words(title)
+    parts.notices(notes)
     if answers := compared.answers():
         parts.answer("Usable ranges", answers)
     with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -58,6 +58,9 @@ def show(run: Explorer) -> None:
         st.button("Search the whole store", on_click=lambda: url.update(search="yes"))
     if neighbours is None:
         return
+    if neighbours.empty:
+        parts.words("No other image can be compared with this one. Frames of one clip never are.")
+        return
     parts.gallery(
         run,
         neighbours,

@@ -164,7 +164,7 @@ class Comparison(Mapping[str, Evaluation]):
         numbers = self.first.selection.noted_in(long.copy())
         numbers[by] = numbers[by].str.replace("−", "-").str.removesuffix("°")
         footnotes = [_PAIRED, *tables.footnotes(cells), *self._forecast_mark()]
-        return PaperTable(heading, cells, numbers, None, footnotes, self._preface())
+        return PaperTable(heading, cells, numbers, None, footnotes, self.preface())
 
     def to_dict(self) -> dict[str, Any]:
         runs = {name: result.to_dict() for name, result in self.items()}
@@ -175,11 +175,11 @@ class Comparison(Mapping[str, Evaluation]):
         return found
 
     def __repr__(self) -> str:
-        blocks = ["\n".join(self._preface()), "\n".join(self.answers()), *map(repr, self._tables())]
+        blocks = ["\n".join(self.preface()), "\n".join(self.answers()), *map(repr, self._tables())]
         return "\n\n".join(filter(None, blocks))
 
     def _repr_html_(self) -> str:
-        paragraphs = "".join(f"<p>{escape(line)}</p>" for line in [*self._preface(), *self.answers()])
+        paragraphs = "".join(f"<p>{escape(line)}</p>" for line in [*self.preface(), *self.answers()])
         return paragraphs + "".join(f"<div>{table._repr_html_()}</div><br>" for table in self._tables())
 
     def _tables(self) -> list[PaperTable]:
@@ -202,7 +202,8 @@ class Comparison(Mapping[str, Evaluation]):
     def _label(self, metric: str) -> str:
         return tables.metric_label(self.first, metric)
 
-    def _preface(self) -> list[str]:
+    def preface(self) -> list[str]:
+        """A title that says what was compared, and then the notes on it."""
         first = self.first
         notes = dict.fromkeys(
             note
@@ -232,7 +233,7 @@ class Comparison(Mapping[str, Evaluation]):
         footnotes = [*filter(None, footnotes), *tables.footnotes(cells), *[_SEEN] * any(self._seen())]
         footnotes += self._forecast_mark()
         numbers = self.first.selection.noted_in(numbers if "method" in numbers else numbers.reset_index())
-        return PaperTable(heading, cells, numbers, bold, footnotes, self._preface())
+        return PaperTable(heading, cells, numbers, bold, footnotes, self.preface())
 
     def _grid(self, metric: str | None, by: str) -> dict[str, pd.DataFrame]:
         metric = metric or self.first.main_metric

@@ -55,7 +55,7 @@ def test_the_runs_condition_and_the_view_go_from_page_to_page(page, runs):
     expected = dfr.evaluate(runs / "door", "all-pairs", pose="estimated").metrics
     expect(figure(page, "FRR")).to_have_text(f"{expected['frr']:.1%}")
     page.goto("/runs?runs=door&runs=zoom")
-    expect(main(page)).to_contain_text("protocol door, 100 shared images")
+    expect(main(page)).to_contain_text("Protocol door, 100 shared images")
 
 
 def test_a_link_opens_the_same_photos_or_says_that_they_are_not_here(page):
