@@ -37,12 +37,14 @@ _PANS = (0, 50, 80, 100)  # within ±45°, at ±60° and ±75°, and at ±90°
 def unseen_pipelines(public: PublicFaces, pipeline_of: Callable[[int], Pipeline]) -> list[Pipeline]:
     """Each rotation's, with an alignment and a calibration from the other rotations' people."""
     photos, pipelines = public.photos, [pipeline_of(rotation) for rotation in range(ROTATIONS)]
-    rows = [public.rows(scored_in(photos, rotation) & _calibrating(photos)) for rotation in range(ROTATIONS)]
+    needs_labels = any(stage.needs_labels for _, stage in pipelines[0].spec.stages())
+    calibrating = (photos.dataset == "cfp") | (photos.view1 & needs_labels)
+    rows = [public.rows(scored_in(photos, rotation) & calibrating) for rotation in range(ROTATIONS)]
     faces = list(map(public.signatures, pipelines, rows, strict=True))
 
     def unseen(rotation: int, pipeline: Pipeline) -> Pipeline:
         if public.alignment == "profile":
-            marks = {"marks": public.marks(rotation)} if pipeline.spec.alignment.refine else {}
+            marks = {"marks": public.rotations_marks[rotation]} if pipeline.spec.alignment.refine else {}
             network = read_stored(public.work / f"profile-{rotation}.npz")
             pipeline = replace(pipeline, alignment_weights=network | marks)
         else:
@@ -58,10 +60,6 @@ def unseen_pipelines(public: PublicFaces, pipeline_of: Callable[[int], Pipeline]
         return with_decision(pipeline, *joined(samples))
 
     return [unseen(*each) for each in enumerate(pipelines)]
-
-
-def _calibrating(photos: pd.DataFrame) -> pd.Series:
-    return (photos.dataset == "cfp") | photos.view1
 
 
 def _changed(pipeline: Pipeline, settings: dict) -> Pipeline:

@@ -73,11 +73,14 @@ class PublicFaces:
         return fit_profile_marks([face for face, _ in usable], [points for _, points in usable], seed)
 
     @cached_property
+    def rotations_marks(self) -> list[np.ndarray]:
+        return [self.marks(rotation) for rotation in range(ROTATIONS)]
+
+    @cached_property
     def _refined(self) -> list[Found | None]:
         """The faces as `alignment.refine` leaves them, by regressors that never saw their person."""
-        marks = [self.marks(rotation) for rotation in range(ROTATIONS)]
         return [
-            face and refined(face, marks[(fold - 1) % ROTATIONS])
+            face and refined(face, self.rotations_marks[(fold - 1) % ROTATIONS])
             for face, fold in zip(self.faces, self.photos.fold, strict=True)
         ]
 

@@ -71,15 +71,16 @@ def worst_case(samples: list[Sample], rate: float) -> Bounds:
     """Bounds that hold in every sample, with room for the kinds of photo that no sample shows."""
     lowest, centres, thresholds = _quantiles(samples, [MISSED_MATE_RATE, 0.5, 1 - rate], mated=False)
     missed = MISSED_MATE_RATE / 2
-    typical_mates, low_mates, lowest_mates = _quantiles(samples, [0.5, _LOW_MATES, missed], mated=True)
-    # A small sample's highest scores are those of one or two pairs of people, and bear no extrapolation.
+    typical_mates, low_mates = _quantiles(samples, [0.5, _LOW_MATES], mated=True)
+    # A small sample's extreme scores are those of one or two pairs, which may even be mislabelled.
+    (lowest_mates,) = _quantiles(samples, [missed], mated=True, fewest=FEWEST_FALSE_MATCHES / missed)
     (sure,) = _quantiles(samples, [1 - rate], mated=False, fewest=FEWEST_FALSE_MATCHES / rate)
     rarer = centres + (sure - centres) * deviations(rate / _RARER) / deviations(rate)
     # An unseen set may lie beyond the worst one by as much as the sets differ among themselves.
     room = np.ma.masked_invalid(thresholds).std(0, ddof=1).filled(0)
     same = np.fmax.reduce(np.fmax(rarer, thresholds)) + room
 
-    # The lowest mates are a few pairs, so the lower half's spread has its say too.
+    # The mates' lowest scores are also extrapolated from the spread of their lower half.
     spread = (typical_mates - low_mates) / deviations(_LOW_MATES)
     mates = np.fmin.reduce(np.fmin(lowest_mates, typical_mates - spread * deviations(missed)))
     # Where mates stay clear of strangers, half of the gap is room for a set with harder mates.
