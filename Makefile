@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --editable
 CHECK ?= build/check
 CHECK_BIN := $(CHECK)/venv/$(notdir $(BIN))
 # Each `name>=version` of pyproject.toml as `name==version`.
-LOWEST_VERSIONS := grep -oE '"[a-z][][a-z0-9,-]*>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/'
+LOWEST_VERSIONS := grep -oE '"[a-z][][a-z0-9,-]*>=[0-9a-z.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/'
 
 .PHONY: demo demo-wheel demo-lowest test lint format clean
 
