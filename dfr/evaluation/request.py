@@ -139,8 +139,8 @@ def check_protocol(protocol: str | None, hint: str = "") -> None:
     if not protocol or protocol.lower() in BUILT_IN or protocol.lower().endswith(PACK):
         return
     if not locations.exists(locations.absolute(protocol)):
-        choices = ", ".join(BUILT_IN)
-        raise UsageError(f"The protocol is {protocol!r}. Give a file, or one of {choices}. {hint}".strip())
+        choices = f"a file, a pack's name with its {PACK}, or one of {', '.join(BUILT_IN)}"
+        raise UsageError(f"The protocol is {protocol!r}. Give {choices}. {hint}".strip())
 
 
 def _words(text: str) -> str:

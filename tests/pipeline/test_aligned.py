@@ -66,7 +66,7 @@ def test_a_folder_of_crops_is_pointed_out_and_then_taken_as_it_is(crops, faces, 
     assert (store.status == 1).all()
     cli(*command, "--no-aligned")
     assert dfr.open(tmp_path / "store.zarr").status[-1] != 1
-    with pytest.raises(DfrError, match="cannot be compared"):  # the model is named again, without --flip
+    with pytest.raises(DfrError, match="arcface with --flip"):  # the model is named again, without --flip
         dfr.extract([], tmp_path / "store.zarr", model=model)
 
 

@@ -197,14 +197,26 @@ def _choose_pipeline(store: Store | None, target: Target, choices: Choices) -> P
     else:
         loaded = load_pipeline(target.pipeline, model=target.model, **options)
     if store and loaded.fingerprint != store.attrs["fingerprint"] and not choices.upgrade:
-        name = store.attrs["pipeline"]["name"]
-        made = f"another version of {name}" if name == loaded.name else f"{name}, not {loaded.name}"
+        made = _maker(store, loaded)
         if (store.status == Status.OK).any():
             raise DfrError(
                 f"{store.url} was made by {made}, and their signatures cannot be compared. "
                 "Choose another output, or recompute the store with --upgrade."
             )
     return loaded
+
+
+def _maker(store: Store, loaded: Pipeline) -> str:
+    """The store's pipeline, by what sets it apart from `loaded`."""
+    name, stored, given = store.attrs["pipeline"]["name"], store.attrs["pipeline"]["origin"], loaded.origin
+    if name != loaded.name:
+        return f"{name}, not {loaded.name}"
+    if stored and given:
+        if stored.get("flip") != given.get("flip"):
+            return f"{name} {'with' if stored.get('flip') else 'without'} --flip"
+        if stored.get("model") and stored["model"] != given.get("model"):
+            return f"{name} with the model {stored['model']}"
+    return f"another version of {name}" + " or of its model" * bool(stored and stored.get("model"))
 
 
 def _described(pipeline: Pipeline) -> dict[str, Any]:

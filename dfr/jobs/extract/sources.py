@@ -36,7 +36,8 @@ def place_sources(writer: Writer, sources: Sequence[Source], add: bool) -> dict[
                 break
     if unknown and len(placed) < len(records) and not add:
         raise DfrError(
-            f"{writer.url} was made from {', '.join(urls)}, and {unknown[0].url} holds other photos. "
+            f"{writer.url} was made from {', '.join(urls)}, and {unknown[0].url} holds other photos, "
+            "or names them differently. "
             "Choose another output, or pass --add-source to keep both in one store."
         )
     placed |= enumerate(unknown, len(records))
