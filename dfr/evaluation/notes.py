@@ -37,5 +37,5 @@ def notes_on(about: dict[str, Any], trials: Trials | None) -> list[str]:
     if other := about.get("other_content"):
         found.append(f"In {about['name']}, the bytes of {count(other, 'image')} differ from the first run's.")
     if trials:
-        return found + trials.notes
+        return [*found, *trials.notes, *about.get("benchmark_notes", ())]
     return [*found, f"No accuracy figures: {NO_LABELS}.", *[ONE_CLIP] * bool(about.get("clips"))]

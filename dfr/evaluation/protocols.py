@@ -30,6 +30,7 @@ from dfr.store.identity import vanished_rows
 from dfr.store.provenance import datasets_among
 from dfr.store.reading import Store
 from dfr.store.selection import Selection
+from dfr.words import printable
 
 
 def protocols_for(store: Store) -> list[str]:
@@ -95,6 +96,9 @@ def evaluate_runs(
                 result.about.setdefault("benchmarks", []).extend(
                     _benchmark(Evaluation(result.images, each, {}))
                 )
+                if listed.name != protocol and each.notes:
+                    notes = result.about.setdefault("benchmark_notes", [])
+                    notes += [f"{printable(listed.name)}: {note}" for note in each.notes]
     return {result.about["name"]: result for result in results}
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dfr.datasets import packs
 from dfr.datasets.photos import file_of
 from dfr.errors import DfrError, UsageError
 from dfr.evaluation.images import CLIP
@@ -60,6 +61,7 @@ def line_up(stores: Sequence[Any] | Mapping[str, Any]) -> tuple[list[Run], pd.Da
     photos = identities(opened[0]) if len(opened) > 1 else None
     for name, store in zip(names[1:], opened[1:], strict=True):
         runs.append(run := Run(name, store, same_photos(photos, identities(store))))
+        _check_same_packs(runs[0], run)
         status = run.read("status", Status.ERASED)
         table.loc[status == Status.ERASED, "status"] = Status.ERASED.value
         differs = (run.read("subject", "") != table["subject"]) & (table["status"] != Status.ERASED)
@@ -69,6 +71,23 @@ def line_up(stores: Sequence[Any] | Mapping[str, Any]) -> tuple[list[Run], pd.Da
     if len(runs) > 1 and (table["status"] == Status.ERASED).all():
         raise DfrError("These runs share no image. No two of their files have the same place, bytes or path.")
     return runs, table
+
+
+def _check_same_packs(first: Run, run: Run) -> None:
+    """A pack's images are named by their place, so in another pack the same name is another person."""
+    for name in sorted(set(first.store.pair_protocols) & set(run.store.pair_protocols)):
+        if not name.lower().endswith(packs.SUFFIX):
+            continue
+        ours, theirs = first.store.pairs(name), run.store.pairs(name)
+        if np.array_equal(ours["same"], theirs["same"]):
+            rows, own = (pairs[["first", "second"]].to_numpy() for pairs in (ours, theirs))
+            tied = run.own_rows(rows)
+            if ((tied == own) | (rows < 0) | (tied < 0) | (own < 0)).all():
+                continue
+        raise DfrError(
+            f"{first.name} and {run.name} were run on different packs named {name}, whose pairs differ. "
+            "Run both on the same file."
+        )
 
 
 def image_table(store: Store) -> pd.DataFrame:

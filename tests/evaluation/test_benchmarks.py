@@ -51,6 +51,23 @@ def test_packs_follow_insightfaces_rule_and_share_one_table(tmp_path):
     )
 
 
+@pytest.mark.parametrize("other", [pack(1), pack(0)[:200]])
+def test_runs_on_different_packs_of_one_name_are_refused(tmp_path, other):
+    stores = [
+        make_store(tmp_path / name, pairs={"lfw.bin": each}) for name, each in (("a", pack(0)), ("b", other))
+    ]
+    with pytest.raises(DfrError, match=r"different packs named lfw\.bin"):
+        dfr.evaluate(stores)
+
+
+def test_every_incomplete_pack_of_the_table_is_named(tmp_path):
+    lacking = pack(0)
+    lacking.loc[:2, "first"] = -1
+    store = make_store(tmp_path / "a", pairs={"agedb_30.bin": lacking, "lfw.bin": pack(1)})
+    for result in (dfr.evaluate(store, "lfw.bin"), dfr.evaluate([store], "lfw.bin")):
+        assert "agedb_30.bin: Incomplete: 3 of the protocol's 400 pairs" in str(result)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_nearest_roc_point_is_scikit_learns(seed):
     rng = np.random.default_rng(seed)
