@@ -152,12 +152,15 @@ class Comparison(Mapping[str, Evaluation]):
         """Each other run minus the first, per group and overall."""
         metric = metric or self.first.main_metric
         groups = self.differences(by, metric=metric).sort_values(by, kind="stable")
+        rows = pd.MultiIndex.from_product([list(self)[1:], self._headings(groups, by)], names=["method", by])
         groups = groups.assign(**{by: tables.group_labels(groups, by)})
         long = pd.concat([groups, self.differences(metric=metric).assign(**{by: "all"})], ignore_index=True)
         long = long.sort_values("method", key=lambda names: names.map(list(self).index), kind="stable")
         columns = ["difference", "95% interval", "p-value", "trials"]
         index = pd.MultiIndex.from_frame(long[["method", by]])
         cells = pd.DataFrame(map(_difference_cells, long.itertuples()), index, columns)
+        if by in tables.ANGLES:
+            cells = cells.reindex(rows).fillna({"trials": "0"}).fillna("–")
         heading = f"{self._label(metric)}: difference from {next(iter(self))}" + ", in points" * (
             metric != "auc"
         )
@@ -190,7 +193,7 @@ class Comparison(Mapping[str, Evaluation]):
 
     def answers(self) -> list[str]:
         """Each run's usable range, in a sentence."""
-        return [f"{name}: {each.usable_range.answer}" for name, each in self.items() if each.usable_range]
+        return [f"{name}: {each.usable_range.brief}" for name, each in self.items() if each.usable_range]
 
     def _seen(self) -> list[bool]:
         return [bool(result.about["seen_in_training"]) for result in self.values()]
@@ -241,7 +244,13 @@ class Comparison(Mapping[str, Evaluation]):
         overall = self.rates(metrics=metric).assign(group="all")
         if metric == "accuracy":  # the mean over folds, as in each run's own report
             overall["value"] = [result.folds and result.folds.mean for result in self.values()]
-        return self._pivot(pd.concat([groups.assign(group=tables.group_labels(groups, by)), overall]))
+        grids = self._pivot(pd.concat([groups.assign(group=tables.group_labels(groups, by)), overall]))
+        return {name: grid.reindex(columns=self._headings(groups, by)) for name, grid in grids.items()}
+
+    def _headings(self, groups: pd.DataFrame, by: str) -> list[str]:
+        """The groups as the figures place them, with the empty bins between, and then "all"."""
+        labels = tables.group_labels(tables.places(self.first.images, groups, by), by)
+        return list(dict.fromkeys([*labels, "all"]))
 
     def _pivot(
         self, long: pd.DataFrame, names: tuple[str, ...] = ("value", "supported")

@@ -8,6 +8,7 @@ import pandas as pd
 from dfr.evaluation.differences import group_ratios
 from dfr.evaluation.discard import error_against_discard
 from dfr.evaluation.grouping import STRANGERS
+from dfr.evaluation.images import Images
 from dfr.evaluation.options import angle_label
 from dfr.evaluation.rates import FEWEST_FALSE_MATCHES, FEWEST_PEOPLE, FEWEST_TRIALS, METRICS
 from dfr.evaluation.rating import RatedTrials
@@ -58,6 +59,16 @@ def accuracy_text(figures: dict[str, Any], rule: str) -> str:
 def rule_note(result: RatedTrials) -> str:
     """Names the rule of the accuracy by folds, if there is one."""
     return _RULES[result.trials.accuracy_rule] if result.folds else ""
+
+
+def places(images: Images, table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The groups in order. Angles run without a gap, so an empty bin keeps its place."""
+    if name not in ANGLES:
+        return table[[name]].drop_duplicates().sort_values(name)
+    angle, centres = name.removeprefix("gallery_"), table[name].to_numpy()
+    used, every = centres[np.isfinite(centres)], images.groups(angle)[1][angle].to_numpy()
+    between = (every >= used.min(initial=np.inf)) & (every <= used.max(initial=-np.inf))
+    return pd.DataFrame({name: np.union1d(centres, every[between])})
 
 
 def group_labels(rates: pd.DataFrame, name: str) -> list[str]:

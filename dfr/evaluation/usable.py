@@ -115,6 +115,17 @@ class UsableRange:
         return f"{self.operating_point}, at most {limit} are rejected {' and '.join(ranges.values())}{rest}."
 
     @property
+    def brief(self) -> str:
+        """The answer where the details do not follow. An end at which the photos stop is not a limit."""
+        short = [
+            f"{' and '.join(angles)} of {name}"
+            for name, span in (("yaw", self.yaw), ("pitch", self.pitch))
+            if span and span.ends and span.ends[0].angle < span.ends[1].angle
+            if (angles := [_degrees(end.angle) for end in span.ends if not end.reached])
+        ]
+        return self.answer + f" There is not enough data beyond {', or '.join(short)}." * bool(short)
+
+    @property
     def details(self) -> list[str]:
         """The intervals, and what the answer lacks."""
         if not self.has_threshold:

@@ -9,16 +9,6 @@ from dfr.evaluation.tables import ANGLES, figure_text, group_labels, interval_te
 from dfr.plot.style import text
 
 
-def places(images: Images, table: pd.DataFrame, name: str) -> pd.DataFrame:
-    """The groups in order. Angles run without a gap, so an empty bin keeps its place."""
-    if name not in ANGLES:
-        return table[[name]].drop_duplicates().sort_values(name)
-    angle, centres = name.removeprefix("gallery_"), table[name].to_numpy()
-    used, every = centres[np.isfinite(centres)], images.groups(angle)[1][angle].to_numpy()
-    between = (every >= used.min(initial=np.inf)) & (every <= used.max(initial=-np.inf))
-    return pd.DataFrame({name: np.union1d(centres, every[between])})
-
-
 def off_axis(table: pd.DataFrame, name: str) -> np.ndarray:
     """Marks the rows that lie at no angle: outside the edges, or without a pose."""
     return ~np.isfinite(table[name].to_numpy()) if name in ANGLES else np.zeros(len(table), bool)

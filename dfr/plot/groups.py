@@ -10,7 +10,7 @@ from dfr.evaluation.comparison import Comparison
 from dfr.evaluation.images import Images
 from dfr.evaluation.rates import METRICS
 from dfr.evaluation.result import Evaluation
-from dfr.evaluation.tables import ANGLES, figure_text, metric_label
+from dfr.evaluation.tables import ANGLES, figure_text, metric_label, places
 from dfr.plot import axes
 from dfr.plot.style import BLUE, INK, RED, Results, each, figure, name_selection, text
 
@@ -73,7 +73,7 @@ def differences(comparison: Comparison, metric: str | None = None, *, by: str = 
 
 def _frame(images: Images, table: pd.DataFrame, by: str, label: str, metric: str, **layout: Any) -> go.Figure:
     """Bins that lie at no angle get a panel of their own, so that no curve seems to run through them."""
-    groups = axes.places(images, table, by)
+    groups = places(images, table, by)
     off, names = axes.off_axis(groups, by), np.array(axes.labels(groups, by), object)
     panels = [part.tolist() for part in (names[~off], names[off]) if len(part)]
     widths = np.array([len(panel) * width for panel, width in zip(panels, (1, _WIDER), strict=False)])

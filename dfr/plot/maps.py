@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 from dfr.evaluation.images import Images
 from dfr.evaluation.rates import METRICS
 from dfr.evaluation.result import Evaluation
-from dfr.evaluation.tables import marked, metric_label
+from dfr.evaluation.tables import marked, metric_label, places
 from dfr.plot import axes
 from dfr.plot.style import INK, RED, add_targets, figure, name_selection
 
@@ -68,7 +68,7 @@ def _cells(
     scale: dict,
 ) -> go.Figure:
     x, y = axes.labels(table, "yaw"), axes.labels(table, rows)
-    across, up = (axes.places(images, table, name) for name in ("yaw", rows))
+    across, up = (places(images, table, name) for name in ("yaw", rows))
     columns, lines = axes.labels(across, "yaw"), axes.labels(up, rows)
     at = pd.Index(lines).get_indexer(y), pd.Index(columns).get_indexer(x)
     z, shown = np.full((len(lines), len(columns)), np.nan), np.full((len(lines), len(columns)), "", object)
@@ -104,7 +104,7 @@ def _usable_frame(result: Evaluation, table: pd.DataFrame) -> dict[str, float] |
     if not (usable and usable.yaw and usable.yaw.ends):
         return None
     for side, name, span in (("x", "yaw", usable.yaw), ("y", "pitch", usable.pitch)):
-        centres = axes.places(result.images, table, name)[name].to_numpy()
+        centres = places(result.images, table, name)[name].to_numpy()
         on_axis = np.flatnonzero(np.isfinite(centres))
         if not len(on_axis):
             return None

@@ -97,7 +97,7 @@ def test_a_table_with_ones_own_descriptor_and_embedding(follow):
 
     table = pd.read_csv("table/comparison.csv", index_col=0)
     assert table.index.tolist() == ["default", "prfs-lbp", "edges", "pixels"]
-    assert {"-90", "15", "90"} <= set(table) and "45" not in table  # enrolled views are no probes
+    assert {"-90", "15", "90"} <= set(table) and table["45"].isna().all()  # enrolled views are no probes
     assert table[["-15", "15"]].to_numpy().mean() > 0.8
     assert_equal(Store("pixels.zarr")["yaw"], Store("default.zarr")["yaw"])
     assert Path("table/comparison.tex").exists()

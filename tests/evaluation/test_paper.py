@@ -88,6 +88,22 @@ def test_only_angles_lie_on_the_axis_and_empty_bins_keep_their_place(compared):
         assert b"<image" not in file.getvalue() and b"<path" in file.getvalue()
 
 
+def test_an_empty_bin_keeps_its_place_in_the_tables(stores):
+    compared = dfr.evaluate(stores, pose="labelled")
+    on_axis = list(dfr.plot.by_pose(compared).layout.xaxis.categoryarray)
+    cells, differences = compared.as_text(), compared.difference_table().cells
+    assert cells.columns.tolist() == [*on_axis, "all"] and set(cells["−45°"]) == {"–"}
+    assert differences.loc["worse"].index.tolist() == cells.columns.tolist()
+    assert differences.loc["worse", "−45°"].tolist() == ["–", "–", "–", "0"]
+    assert pd.read_csv(io.StringIO(compared.to_csv()))["-45"].isna().all()
+    assert "& -- &" in compared.to_latex()
+
+
+def test_a_comparison_says_where_a_range_ends_for_lack_of_photos(stores):
+    compared = dfr.evaluate(stores, where="abs(label_yaw) <= 30", max_frr=0.5)
+    assert "not enough data beyond −30° and +30° of yaw" in compared.answers()[0]
+
+
 def test_the_runs_heatmaps_share_their_colours(stores):
     maps = [figure.data[0] for figure in heatmaps(dfr.evaluate(stores, where="status == ok"))]
     worst = [np.nanmax(np.array(cells.z, float)) for cells in maps]

@@ -125,8 +125,8 @@ def test_runs_are_compared_on_identical_probes(tmp_path):
     )
 
     header, ours, _ = csv.reader((tmp_path / "out/comparison.csv").read_text("utf-8").splitlines())
-    assert header == ["method", "-60", "-30", "0", "30", "60", "all", "seen_in_training", "metric"]
-    assert ours[0] == "'=a_1 & b" and float(ours[6]) == one.metrics["rank1"]
+    assert header == ["method", *map(str, range(-60, 61, 15)), "all", "seen_in_training", "metric"]
+    assert ours[0] == "'=a_1 & b" and float(ours[10]) == one.metrics["rank1"]
     latex = (tmp_path / "out/comparison.tex").read_text("utf-8")
     assert r"=a\_1 \& b & " in latex and rf"\textbf{{{100 * other.metrics['rank1']:.1f}}} \\" in latex
     for name in ("yaw", "roc", "det", "cmc", "open-set"):
