@@ -53,8 +53,20 @@ def _parsed(index: str, version: str) -> np.ndarray:
     return entries
 
 
-def image_records(file: IO[bytes], entries: np.ndarray) -> Iterator[Record]:
-    """Those that list the identities have labels and no image, and are left out."""
+def first_identity(file: IO[bytes], index: np.ndarray) -> float:
+    """The key from which records list identities. Record 0 gives it, if it has labels and no image."""
+    if not len(index) or index[0, 0] != 0:
+        return math.inf
+    file.seek(int(index[0, 1]) + len(MAGIC))
+    try:
+        labels, label, image = _read_record(file)
+    except ValueError, struct.error:
+        return math.inf
+    return label if labels and not image else math.inf
+
+
+def image_records(file: IO[bytes], entries: np.ndarray, identities_from: float) -> Iterator[Record]:
+    """Those that list the identities have labels and no image, and are left out even if they are damaged."""
     for key, offset in entries.tolist():
         file.seek(offset)
         try:
@@ -62,7 +74,8 @@ def image_records(file: IO[bytes], entries: np.ndarray) -> Iterator[Record]:
                 raise ValueError("no record starts here")
             labels, label, image = _read_record(file)
         except ValueError, struct.error:
-            yield Record(key, offset + len(MAGIC), 0, None)
+            if key < identities_from:
+                yield Record(key, offset + len(MAGIC), 0, None)
             continue
         if image or not labels:
             subject = f"{label:.0f}" if label.is_integer() else "" if math.isnan(label) else f"{label:g}"

@@ -84,16 +84,17 @@ def _crop(path: str, offset: int, size: int, subject: str | None) -> Sample:
 
 
 def _list_records(location: str, shard: str, part: int | None) -> list[Sample]:
-    entries = recordio.read_index(location)
+    entries = index = recordio.read_index(location)
     if part is not None:
         entries = entries[
             slice(*np.searchsorted(entries[:, 0], np.r_[part, part + 1] * recordio.KEYS_PER_PART))
         ]
     system, path = locations.filesystem(location)
     with system.open(path, "rb", block_size=_READ_AHEAD) as file:
+        identities_from = recordio.first_identity(file, index)
         return [
             _crop(f"{shard}/{key:08d}", offset, size, subject)
-            for key, offset, size, subject in recordio.image_records(file, entries)
+            for key, offset, size, subject in recordio.image_records(file, entries, identities_from)
         ]
 
 

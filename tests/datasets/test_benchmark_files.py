@@ -136,6 +136,12 @@ def test_recordio_is_listed_in_parts_and_survives_a_cut(tmp_path, monkeypatch):
         read_source(file)
 
 
+def test_identities_that_a_cut_takes_from_recordio_are_no_failed_images(tmp_path):
+    file = write_recordio(tmp_path / "train.rec", [SECOND] * 3, range(3))
+    file.write_bytes(file.read_bytes()[:-100])
+    assert [bool(sample.error) for _, sample in members(file).values()] == [False, False, True]
+
+
 def touch(folder, paths):
     for path in set(paths):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
