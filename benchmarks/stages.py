@@ -32,7 +32,8 @@ STAGES = {
     "Profile network": [(ProfileNet, "__call__")],
     "Face Mesh": [(FaceMesh, "__call__")],
     "Shape fit": [(PointFitter, "__call__")],
-    "Lifting or cropping": [(Extractor, "image")],
+    "Quality": [(Extractor, "assess")],
+    "Lifting or cropping": [(Extractor, "_image")],
     "Descriptor": [(FoldedMaps, "__call__"), (Embedder, "__call__")],
     "Projection": [(Projection, "__call__")],
 }
