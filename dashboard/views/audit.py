@@ -3,7 +3,6 @@
 import shlex
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import streamlit as st
 from dfr_dashboard import parts, runs, url
@@ -88,10 +87,10 @@ def _card(run: Explorer, other: Explorer, name: str, finding: dict[str, Any], de
         + cards.paragraph(f"{scope}: {', '.join(counted)}{why}", bold=True)
     )
 
-    def save(*changes: tuple[np.ndarray, str], field: str = "") -> None:
+    def save(*changes: review.Change, field: str = "") -> None:
         try:
-            for images, decision in changes:
-                subject = st.session_state[field] if field else ""
+            for images, decision, given in changes:
+                subject = st.session_state[field] if field else given
                 save_decision(
                     f"{run.folder}/{RUN_AUDIT}", run.store, images, decision, subject, finding["reason"]
                 )
@@ -108,14 +107,15 @@ def _card(run: Explorer, other: Explorer, name: str, finding: dict[str, Any], de
                 decision.capitalize(),
                 f"{decision}-{key}",
                 on_click=save,
-                args=[(rows, decision)],
+                args=[(rows, decision, "")],
                 type=kind(decision),
             )
         with st.popover("Relabel", type=kind("relabel")), st.form(f"form-{key}", border=False):
             st.text_input("New subject", finding.get("suggestion", ""), key=(field := f"subject-{key}"))
-            st.form_submit_button("Save", on_click=save, args=[(rows, "relabel")], kwargs={"field": field})
-        if name == "duplicates":
-            swap = [(rows, "keep"), (np.array([partner]), "drop")]
+            st.form_submit_button(
+                "Save", on_click=save, args=[(rows, "relabel", "")], kwargs={"field": field}
+            )
+        if name == "duplicates" and (swap := review.swapped(run.store, finding, decided)):
             st.button("Swap", f"swap-{key}", "Keep this image, and drop the original", save, swap)
         if partner is not None and other is run:
             parts.link("Compare", "pair", probe=row, reference=partner)

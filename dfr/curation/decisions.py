@@ -125,8 +125,7 @@ def with_decision(
         and _subjects_meant(pd.Series([new_subject]), set(store.read("subject")))[0] != new_subject
     ):
         new_subject = f"'{new_subject}"
-    lines = _read(location) if locations.exists(location) else pd.DataFrame(columns=COLUMNS, dtype=str)
-    lines = lines.reindex(columns=[*lines, *(name for name in COLUMNS if name not in lines)], fill_value="")
+    lines = _to_edit(location)
     found = _find_rows(lines, store)
     lines.loc[found.isin(rows), ["decision", "new_subject"]] = decision, new_subject
     # An image may have several findings. Its reason is the one that it was last decided on.
@@ -137,6 +136,22 @@ def with_decision(
     return pd.concat([lines, added]).fillna("")
 
 
+def with_proposals(location: str, store: Store, proposals: pd.DataFrame) -> tuple[pd.DataFrame, int]:
+    """The file's lines with these proposals, and how many it took.
+
+    A proposal yields to a drop, to a decision on the same finding, and to a line that the curator wrote.
+    """
+    lines = _to_edit(location)
+    found = _find_rows(lines, store)
+    finding = finding_of(lines["reason"])
+    new_finding = found.map(finding_of(proposals.set_index("image")["reason"]))
+    is_open = (lines["decision"].str.casefold() != "drop") & finding.isin(REASONS.values())
+    taken = proposals[~proposals["image"].isin(found[~is_open | (finding == new_finding)])]
+    cells, is_replaced = ["decision", "new_subject", "reason", "other_path"], found.isin(taken["image"])
+    lines.loc[is_replaced, cells] = taken.set_index("image").loc[found[is_replaced], cells].to_numpy()
+    return pd.concat([lines, taken[~taken["image"].isin(found)]]).fillna(""), len(taken)
+
+
 def finding_of(reasons: pd.Series) -> pd.Series:
     """A proposed reason as it stands in REASONS. The curator's own words stay as they are."""
     return reasons.str.replace(f"^{_POSSIBLY}", "", regex=True).str.replace(
@@ -145,16 +160,22 @@ def finding_of(reasons: pd.Series) -> pd.Series:
 
 
 def without_erased(location: str, store: Store, people: Collection[str]) -> pd.DataFrame:
-    """The file's lines, but those that name an image that is no longer in the store, or an erased person."""
+    """The file's lines, without the images that are no longer in the store and the erased people's names.
+
+    Decisions on other images stand. One that was relabelled as an erased person is dropped, or it would
+    return under its wrong name.
+    """
     lines = _read(location)
     whole = lines.reindex(columns=COLUMNS, fill_value="")
-    others = Names(store, loose=False).find(whole["other_path"])
-    gone = _find_rows(whole, store).isin([ABSENT, ERASED]) | (
-        np.isin(others, [ABSENT, ERASED]) & (whole["other_path"] != "")
+    is_theirs, shows_them = (
+        np.asarray(Forgotten(store).has("subject", composed(names).str.removeprefix("'").tolist()), bool)
+        for names in (whole["subject"], whole["new_subject"])
     )
-    for column in ("subject", "new_subject"):
-        gone |= Forgotten(store).has("subject", composed(whole[column]).str.removeprefix("'").tolist())
-    lines = lines[~gone]
+    others = Names(store, loose=False).find(whole["other_path"])
+    lines.loc[np.isin(others, [ABSENT, ERASED]), lines.columns.intersection(["other_path"])] = ""
+    lines.loc[shows_them, lines.columns.intersection(["new_subject"])] = ""
+    lines.loc[shows_them & (whole["decision"].str.casefold() == "relabel"), "decision"] = "drop"
+    lines = lines[~(_find_rows(whole, store).isin([ABSENT, ERASED]) | is_theirs)]
     for column in lines.columns.difference(COLUMNS[:4] + COLUMNS[5:]):  # the curator's own words
         lines[column] = lines[column].mask(naming(composed(lines[column]), people), "")
     return lines
@@ -163,6 +184,12 @@ def without_erased(location: str, store: Store, people: Collection[str]) -> pd.D
 def _read(location: locations.Location) -> pd.DataFrame:
     lines = read_table(location, ["path", "decision"], COLUMNS)
     return lines.assign(**{column: restored(lines[column]) for column in lines})
+
+
+def _to_edit(location: str) -> pd.DataFrame:
+    """The file's lines with every column. The curator's columns keep their order."""
+    lines = _read(location) if locations.exists(location) else pd.DataFrame(columns=COLUMNS, dtype=str)
+    return lines.reindex(columns=[*lines, *(name for name in COLUMNS if name not in lines)], fill_value="")
 
 
 def _find_rows(lines: pd.DataFrame, store: Store) -> pd.Series:

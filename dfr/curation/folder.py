@@ -14,7 +14,7 @@ import pandas as pd
 
 from dfr import locations
 from dfr.curation.audit import FLAGS, LISTS, SHARED, Audit, audit_store, empty_list
-from dfr.curation.decisions import FILE, propose, with_decision, without_erased
+from dfr.curation.decisions import FILE, finding_of, propose, with_decision, with_proposals, without_erased
 from dfr.datasets.spreadsheets import csv_bytes, restored
 from dfr.errors import DfrError
 from dfr.execution.choice import UNSPECIFIED, Execution
@@ -25,6 +25,7 @@ from dfr.store.matches import MATCHES, RUN_MATCHES, Result, erase_rows
 from dfr.store.output import claim_empty_folder, kind_of
 from dfr.store.reading import Store
 from dfr.store.staleness import is_current, is_true_of
+from dfr.words import count
 
 RUN_AUDIT = "audit"
 RECORD = "audit.json"
@@ -53,7 +54,7 @@ def claim_against(url: str, other: Store) -> str:
 def save_audit(
     url: str, store: Store, matches: Result, execution: Execution = UNSPECIFIED, other: Store | None = None
 ) -> Audit:
-    """Write the findings and the proposals. Decisions that the curator has edited are never replaced."""
+    """Write the findings and the proposals. An edited file of decisions takes only what is new."""
     against = (other, Result(locations.join(url, AGAINST))) if other else None
     audit, table = audit_store(store, matches, execution, against)
     for name in LISTS:
@@ -61,11 +62,20 @@ def save_audit(
             _write(url, f"{name}.csv", csv_bytes(getattr(audit, name)))
     if not other:
         _remove_overlap(url)
-    proposals = csv_bytes(propose(audit, table))
+    lines = propose(audit, table)
+    proposals, clear = csv_bytes(lines), lines[lines["decision"] != "keep"]
+    offered = {reason: own["image"].tolist() for reason, own in clear.groupby(finding_of(clear["reason"]))}
     if _is_edited(url):
         _write(url, NEW_PROPOSALS, proposals)
+        # 0.3.0 did not record what it had proposed, so none can be told to be new.
+        before = (_record(url) or {}).get("offered", offered)
+        is_old = np.zeros(len(clear), bool)
+        for reason, rows in before.items():
+            is_old |= ((finding_of(clear["reason"]) == reason) & clear["image"].isin(rows)).to_numpy()
+            offered[reason] = sorted({*rows, *offered.get(reason, ())})
         logging.getLogger("dfr").info(
-            f"{url}/{DECISIONS} has your edits, so the proposals are in {NEW_PROPOSALS}."
+            f"{url}/{DECISIONS} keeps your edits{_add_proposals(url, store, clear[~is_old])}. "
+            f"All the proposals are in {NEW_PROPOSALS}."
         )
     else:
         _write(url, DECISIONS, proposals)
@@ -74,10 +84,24 @@ def save_audit(
         url,
         state=store.state,
         proposed=hashlib.sha256(proposals).hexdigest(),
+        offered=offered,
         notes=audit.notes,
         against=other and other.state,
     )
     return audit
+
+
+def _add_proposals(url: str, store: Store, new: pd.DataFrame) -> str:
+    """Put new proposals into the curator's file, and say how that went."""
+    if new.empty:
+        return ""
+    try:
+        lines, taken = with_proposals(locations.join(url, DECISIONS), store, new)
+    except DfrError:
+        return f", but it cannot be read, so it lacks {count(len(new), 'new proposal')}"
+    if taken:
+        _write(url, DECISIONS, csv_bytes(lines))
+    return f", and takes {taken:,} of {count(len(new), 'new proposal')}"
 
 
 def save_decision(
@@ -235,7 +259,9 @@ def _record(url: str) -> dict[str, Any] | None:
 
 
 def _write_record(url: str, **fields: object) -> None:
-    _write(url, RECORD, json.dumps({"dfr_kind": "audit", "format_version": 1, **fields}).encode())
+    """`offered`, the rows that were proposed for each reason, lasts until it is given again."""
+    lasting = {name: value for name, value in (_record(url) or {}).items() if name == "offered"}
+    _write(url, RECORD, json.dumps({"dfr_kind": "audit", "format_version": 1, **lasting, **fields}).encode())
 
 
 def _write(url: str, name: str, data: bytes) -> None:

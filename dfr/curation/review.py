@@ -17,6 +17,8 @@ from dfr.status import ImageError
 from dfr.store.reading import Store
 from dfr.words import count, size_text
 
+type Change = tuple[np.ndarray, str, str]  # rows, their decision, and the name for a relabelling
+
 TITLES = {
     "shared_photos": "Photos in the other set",
     "shared_people": "People in the other set",
@@ -92,6 +94,19 @@ def other_reason(finding: dict[str, Any], decided: pd.DataFrame) -> str:
     line = decided[(decided.index == finding["image"]) & (decided["decision"] != "keep")]
     reasons = line["reason"][finding_of(line["reason"]) != finding["reason"]]
     return "" if finding.get("whole_person") else "".join(reasons)
+
+
+def swapped(store: Store, finding: dict[str, Any], decided: pd.DataFrame) -> list[Change]:
+    """The changes that put a copy in its original's place, under the original's name.
+
+    There are none if the original is dropped for another reason, which holds for its copy too.
+    """
+    original = finding["other_image"]
+    if other_reason(finding | {"image": original}, decided[decided["decision"] == "drop"]):
+        return []
+    name = decided["new_subject"].get(original) or _subjects(store)[original]
+    decision = "keep" if name in ("", finding["subject"]) else "relabel"
+    return [(np.array([finding["image"]]), decision, name), (np.array([original]), "drop", "")]
 
 
 def present_decisions(folder: str, store: Store) -> pd.DataFrame:

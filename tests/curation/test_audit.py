@@ -117,6 +117,32 @@ def test_auditing_again_keeps_edits_and_overwrites_nothing_else(run, cli):
     assert "holds something else" in cli("audit", run, "--out", run, status=1).err
 
 
+def test_forgetting_keeps_the_decisions_on_other_images(run):
+    file = run / "audit" / "decisions.csv"
+    lines = ["path,decision,new_subject,other_path", "100.jpg,relabel,person 10,", "101.jpg,drop,,61.jpg"]
+    file.write_text("\n".join(lines))
+    dfr.forget(run, subject="person 10")
+    assert read_decisions(file, Store(run))["decision"][[100, 101]].tolist() == ["drop", "drop"]
+    assert "person 10" not in file.read_text() and "61.jpg" not in file.read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "copy"),
+    [
+        ("keep,,", ["keep", "person 5"]),
+        ("drop,,duplicate", ["keep", "person 5"]),
+        ("relabel,NA,another person", ["relabel", "NA"]),
+        ("drop,,a person of the other set", None),
+    ],
+)
+def test_a_swapped_copy_inherits_its_originals_decision(audited, tmp_path, line, copy):
+    (tmp_path / "decisions.csv").write_text(f"path,decision,new_subject,reason\n120.jpg,{line}\n")
+    store, finding = Store(audited[0]), review.findings_to_review(audited[1])["duplicates"].iloc[0].to_dict()
+    changes = review.swapped(store, finding, read_decisions(tmp_path, store))
+    expected = [[30, *copy], [120, "drop", ""]] if copy else []
+    assert [[*rows, *rest] for rows, *rest in changes] == expected
+
+
 @pytest.mark.parametrize("edited", [False, True])
 def test_forgetting_reaches_the_audit(run, edited):
     if edited:

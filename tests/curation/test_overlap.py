@@ -53,6 +53,21 @@ def test_it_lists_and_drops_what_both_sets_hold(sets, cli):
     assert not dfr.audit(train, out=out).against and "held" not in text_in(out)
 
 
+def test_new_findings_reach_an_edited_file_once(sets):
+    train, test, out = sets
+    dfr.audit(train, out=out)
+    file = out / "decisions.csv"
+    file.write_text("path,decision,reason\ntrain-90.jpg,keep,mine\ntrain-91.jpg,keep,possibly a stranger\n")
+    dfr.audit(train, against=test, out=out)
+    lines = pd.read_csv(file).set_index("path")["decision"]
+    assert lines[[f"train-{row}.jpg" for row in (90, 91, 92)]].tolist() == ["keep", "drop", "drop"]
+
+    file.write_text(edited := "path,decision\ntrain-7.jpg,drop\n")
+    for against in (None, test):
+        dfr.audit(train, against=against, out=out)
+    assert file.read_text() == edited
+
+
 def test_forgetting_in_either_store_reaches_it(sets):
     train, test, out = sets
     dfr.audit(train, against=test, out=out)
