@@ -9,6 +9,7 @@ from functools import partial
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
@@ -18,11 +19,13 @@ from dfr import plot
 from dfr.errors import DfrError
 from dfr.evaluation.result import Evaluation
 from dfr.plot.style import config
+from dfr.status import Status
 from dfr.verbs.explore import Explorer
 
 Links = Callable[[dict[str, Any]], Iterable[tuple[str, str, dict[str, Any]]]]
 # The parameters that hold a row. Rows differ between stores, so each goes with its photo's id.
 _IMAGES = ("image", "probe", "reference", "rival")
+_GALLERY_WIDTH = 1040  # pixels beside the sidebar of a laptop's window
 
 
 def notices(lines: Iterable[str]) -> None:
@@ -112,6 +115,12 @@ def curves(entries: list[tuple[str, str, go.Figure]]) -> None:
             chart(figure, name)
 
 
+def first_face(run: Explorer, skipped: int = 0) -> int:
+    """The row that a page opens on: one with a face, if there is any."""
+    rows = np.flatnonzero(run.store.status == Status.OK)
+    return int(rows[skipped]) if skipped < len(rows) else skipped
+
+
 def image_number(run: Explorer, label: str, key: str, default: int, resets: Iterable[str] = ()) -> int:
     """A box that takes a row, a path or a name, and the row that it and the URL stand for."""
     state = f"url-{key}"
@@ -172,12 +181,10 @@ def face_link(line: dict[str, Any]) -> list[tuple[str, str, dict[str, Any]]]:
 def gallery(
     run: Explorer, lines: pd.DataFrame, links: Links, *, columns: int, rows: int = 2, key: str = "page"
 ) -> None:
-    """A page of cards, each with its photos and its links."""
-    with paged(lines, columns * rows, key) as shown:
-        for place, (line, card) in enumerate(zip(shown.to_dict("records"), run.cards(shown), strict=True)):
-            if place % columns == 0:
-                cells = st.columns(columns, gap="xsmall")
-            with cells[place % columns], st.container(border=True, height="stretch", gap="xsmall"):
+    """A page of cards, each with its photos and its links. A narrow window has fewer `columns`."""
+    with paged(lines, columns * rows, key) as shown, st.container(horizontal=True, gap="xsmall"):
+        for line, card in zip(shown.to_dict("records"), run.cards(shown), strict=True):
+            with st.container(border=True, width=_GALLERY_WIDTH // columns - 8, gap="xsmall"):
                 st.html((plot.cards.paragraph(line["heading"]) if "heading" in line else "") + card)
                 with st.container(horizontal=True, gap="xsmall"):
                     for label, target, parameters in links(line):

@@ -13,7 +13,9 @@ _UNLISTED = ("content_hash", "source_index")
 
 def show(run: Explorer) -> None:
     with st.container(horizontal=True):
-        row = parts.image_number(run, "Image", "image", 0, resets=["find", "page", "search"])
+        row = parts.image_number(
+            run, "Image", "image", parts.first_face(run), resets=["find", "page", "search"]
+        )
         wanted = url.bound(
             st.text_input,
             "Find a path or a subject",
@@ -33,7 +35,7 @@ def show(run: Explorer) -> None:
     if face.view:
         with right:
             _head(face)
-    with left:
+    with left, st.container(key="facts"):
         parts.heading("In the store")
         facts = {
             name: f"{value:.4g}" if isinstance(value, float) else value for name, value in face.facts.items()
@@ -65,7 +67,7 @@ def show(run: Explorer) -> None:
         run,
         neighbours,
         lambda line: [("Compare", "pair", {"probe": row, "reference": line["image"]})],
-        columns=5,
+        columns=6,
     )
     parts.download_table("CSV", "neighbours", lambda: _listed(run, neighbours))
 

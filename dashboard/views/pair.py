@@ -16,8 +16,14 @@ def show(run: Explorer) -> None:
     controls = st.container(horizontal=True, vertical_alignment="bottom")
     with controls:
         probe, reference = (
-            parts.image_number(run, key.capitalize(), key, row, resets=["rival", "rival_id", "judged_at"])
-            for row, key in enumerate(["probe", "reference"])
+            parts.image_number(
+                run,
+                key.capitalize(),
+                key,
+                parts.first_face(run, place),
+                resets=["rival", "rival_id", "judged_at"],
+            )
+            for place, key in enumerate(["probe", "reference"])
         )
     regions = url.text("regions") == "True"
     pair = run.pair(

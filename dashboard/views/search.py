@@ -35,7 +35,7 @@ def show(run: Explorer) -> None:
         if answer and answer.nearest is not None:
             parts.words(answer.explanation)
         left, right = st.columns([1, 6])
-        with left:
+        with left, st.container(width=140):
             lines = [
                 f"{face.faces_found} found in the photo",
                 f"yaw {round(face.yaw)}°, quality {face.quality:.2f}",
@@ -45,7 +45,7 @@ def show(run: Explorer) -> None:
             matches = found.matches[found.matches["face"] == number]
             headings = [f"{line.rank}. {_VERDICTS[line.match]}" for line in matches.itertuples()]
             parts.gallery(
-                run, matches.assign(heading=headings), parts.face_link, columns=5, key=f"page{number}"
+                run, matches.assign(heading=headings), parts.face_link, columns=6, key=f"page{number}"
             )
     parts.download_table("CSV", "search", lambda: found.matches)
 

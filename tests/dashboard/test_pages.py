@@ -140,6 +140,16 @@ def test_runs_side_by_side(page, runs):
     )
 
 
+@pytest.mark.parametrize("name", ["verification", "face"])
+def test_a_narrow_window_cuts_no_table_and_no_link(page, name):
+    page.set_viewport_size({"width": 900, "height": 1500})
+    page.goto(f"/{name}?run=main")
+    expect(main(page).locator(".table").first).to_be_visible()
+    settle(page)
+    boxes = main(page).locator(".table, [data-testid=stPageLink-NavLink] span")
+    assert boxes.evaluate_all("all => all.filter(e => e.scrollWidth > e.clientWidth + 1).length") == 0
+
+
 def test_clicks_on_the_audit_are_saved_beside_other_edits(page, runs):
     file, card = runs / "main/audit/decisions.csv", main(page).locator(".st-key-card-32")
     page.set_viewport_size({"width": 900, "height": 1500})
