@@ -171,7 +171,7 @@ class Bounds:
             remedy = f"Calibrate one with `dfr fit --threshold-only`, give --threshold, or {_BORROW}."
             return "There is no threshold for these scores.", remedy
         if lower < GOOD:
-            which = int(faces[1].grade < faces[0].grade)
+            which = int(np.nanargmin([face.relative_quality for face in faces]))
             quality = f"quality {np.asarray(faces[which].quality):.2f}"
             reason = f"The {('first', 'second')[which]} face shows too little detail ({quality}) to tell."
             return reason, _RETAKE if not pose else f"{_RETAKE} A frontal view shows most."

@@ -49,8 +49,9 @@ _SHOWN = 10
 
 @dataclass(repr=False)
 class Erasure:
-    """`paths` are the erased images, of which `copies` were not asked for but are the same photo.
+    """`paths` are the erased images, of which `copies` were not asked for.
 
+    Those are the same photo as one that was, or another store files them under an erased name.
     New photos of `people` are kept out. `look_alikes` stay in the store but may show them, and `command`
     erases those. `renamed` stay too, and lose their path, which held an erased name. `mentions` are
     other labels that still hold it.
@@ -73,7 +74,8 @@ class Erasure:
 
     def __repr__(self) -> str:
         copies, most = set(self.copies), None if self.dry_run else _SHOWN
-        images = [f"{path}{'  (the same photo)' * (path in copies)}" for path in self.paths]
+        why = "  (the same photo, or filed under the name in another store)"
+        images = [path + why * (path in copies) for path in self.paths]
         lines = [f"{'Would erase' if self.dry_run else 'Erased'} {count(len(images), 'image')}:"]
         lines += _indented(images, most)
         sections = {
