@@ -21,9 +21,11 @@ def show(run: Explorer) -> None:
     low, high = float(np.floor(low / step) * step), float(np.ceil(high / step + 1) * step)
     threshold = float(np.clip(np.nan_to_num(result.threshold, nan=high), low, high))
     url.bound(st.slider, "Threshold", "threshold", threshold, low, high, step=float(step), format="%.4g")
+    # What comes and goes with the slider has a fixed place, or the browser would build the charts anew.
+    caption = st.empty()
     if result.is_judged_by_pose:
         fmr, fnmr, frr = (result.rates(metrics=name)["value"].iloc[0] for name in ("fmr", "fnmr", "frr"))
-        st.caption("Each pair of poses has its own threshold. Moving the slider sets one for all.")
+        caption.caption("Each pair of poses has its own threshold. Moving the slider sets one for all.")
     else:
         (fmr, fnmr), frr = curve.at(result.threshold), result.curve.at(result.threshold)[1]
     parts.figures(
@@ -52,9 +54,10 @@ def show(run: Explorer) -> None:
         parts.heading("Every list of pairs")
         parts.table(benchmarks)
         st.caption(plot.tables.rule_note(result))
-    if result.is_judged_by_pose:
-        parts.heading("Thresholds by pose")
-        parts.table(plot.tables.pose_threshold_table(result))
+    with st.container():
+        if result.is_judged_by_pose:
+            parts.heading("Thresholds by pose")
+            parts.table(plot.tables.pose_threshold_table(result))
     curves = [
         ("ROC", "roc", plot.roc(result, threshold=threshold)),
         ("DET", "det", plot.det(result, threshold=threshold)),
