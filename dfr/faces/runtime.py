@@ -20,6 +20,11 @@ ONE_THREAD: dict[str, Any] = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": 
 # By default OpenVINO takes bfloat16 where it can, and rounds what goes into layers with integer weights.
 FLOAT32: dict[str, Any] = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0}
 
+# OpenVINO's first conversions to and from NumPy give up the GIL under a C++ lock. Two threads that both make
+# them wait for each other for ever, so they are made here.
+ops.constant(np.zeros(1, np.float32)).get_data()
+openvino.Tensor(np.zeros(1, np.float32)).data.sum()
+
 
 @cache
 def core() -> openvino.Core:

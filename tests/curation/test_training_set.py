@@ -95,7 +95,7 @@ def test_the_archives_have_the_layout_that_training_code_expects(rendered_run, t
 @given(st.lists(st.one_of(st.binary(min_size=1, max_size=9), st.just(recordio.MAGIC)), min_size=1))
 def test_a_record_is_read_back_whatever_its_bytes(pieces):
     data = recordio.record_bytes(1, 7, image := b"".join(pieces))
-    (record,) = recordio.image_records(io.BytesIO(data), np.array([[1, 0]]))
+    (record,) = recordio.image_records(io.BytesIO(data), np.array([[1, 0]]), np.inf)
     assert (record.subject, recordio.image_in(data[record.offset :]), len(data) % 4) == ("7", image, 0)
 
 
