@@ -22,6 +22,7 @@ from dfr.cli.main import main as run_command
 from dfr.execution.cluster import WAIT_MINUTES
 
 LOOPBACK = "127.0.0.1"
+PRELOAD = ["--preload", "dfr.execution.tls", "--preload-nanny", "dfr.execution.tls"]
 POLL_SECONDS = 10
 # Slurm ended these jobs through no fault of theirs. The others would only fail again, or were cancelled.
 EXPIRED = {"TIMEOUT", "PREEMPTED", "NODE_FAIL", "BOOT_FAIL"}
@@ -106,7 +107,7 @@ def main() -> int:
             security=True,
             shared_temp_directory=keys,
             scheduler_options={**address, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"},
-            worker_extra_args=["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"],
+            worker_extra_args=["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0", *PRELOAD],
             silence_logs=logging.ERROR,
         ) as cluster,
         Client(cluster),

@@ -18,7 +18,7 @@ from distributed.comm import CommClosedError
 
 from dfr import __version__
 from dfr.errors import DfrError, UsageError
-from dfr.execution import worker
+from dfr.execution import tls, worker  # noqa: F401 (tls acts as it is imported)
 from dfr.execution.pool import Pool, Submit
 
 log = logging.getLogger("dfr")

@@ -1,6 +1,7 @@
 """`dfr.certificates`."""
 
 import json
+from importlib.resources import files
 from pathlib import Path
 
 from distributed.security import Security
@@ -24,14 +25,16 @@ def certificates(out: locations.Location) -> Path:
         raise UsageError("Certificates go into a local folder.")
     claim_empty_folder(folder)
     made = Security.temporary()
-    files = {name: str(Path(folder, f"{name}.pem")) for name in ("cert", "key")}
-    locations.write_bytes(files["cert"], made.tls_client_cert.encode())
-    locations.write_bytes(files["key"], made.tls_client_key.encode())
-    tls = {"ca-file": files["cert"], "scheduler": files, "worker": files, "client": files}
+    pem = {name: str(Path(folder, f"{name}.pem")) for name in ("cert", "key")}
+    locations.write_bytes(pem["cert"], made.tls_client_cert.encode())
+    locations.write_bytes(pem["key"], made.tls_client_key.encode())
+    tls = {"ca-file": pem["cert"], "scheduler": pem, "worker": pem, "client": pem}
+    preload = {"preload": [(files("dfr.execution") / "tls.py").read_text("utf-8")]}
     settings = {
         "comm": {"default-scheme": "tls", "require-encryption": True, "tls": tls},
-        "scheduler": {"http": {"routes": []}},
-        "worker": {"http": {"routes": []}},
+        "scheduler": {"http": {"routes": []}, **preload},
+        "worker": {"http": {"routes": []}, **preload},
+        "nanny": preload,
     }
     configuration = Path(folder, "dask.json")
     locations.write_bytes(str(configuration), json.dumps({"distributed": settings}, indent=2).encode())

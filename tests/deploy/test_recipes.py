@@ -165,7 +165,7 @@ def test_slurm_recipe_replaces_a_job_that_runs_out_of_time(slurm, rendered, rend
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with background(*host, *command, env=env, cwd=tmp_path, **pipes) as driver:
         wait_until(lambda: (tmp_path / "stalled").exists() or driver.poll() is not None)
-        assert driver.poll() is None, driver.communicate()[0]
+        assert driver.poll() is None, driver.stdout.read()
         shell(*host, "scontrol", "update", "JobId=1", "EndTime=now+1", env=env)
         printed = driver.communicate(timeout=300)[0]
     assert driver.returncode == 0, printed
