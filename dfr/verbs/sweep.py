@@ -69,7 +69,8 @@ def sweep(
     Calling it again resumes. Several pipelines, `fresh` and the `options` are as for `dfr.run`, except
     that `where` and `limit` only choose which photos to add: the report is of the whole run.
 
-    >>> flat = {"image": {"method": "five-point"}, "parts": {"lbp": {"descriptor": {"method": "lbp"}}}}
+    >>> lbp = {"descriptor": {"method": "lbp", "blocks": [4, 4]}}
+    >>> flat = {"image": {"method": "five-point"}, "parts": {"lbp": lbp}}
     >>> forecast = dfr.sweep(photos / "manifest.csv", "sweep", pipeline=flat, yaws=[-40, 40], pitches=0)
     >>> forecast.rates("yaw", metrics=["frr"])["yaw"].tolist()
     [-40.0, 40.0]
